@@ -48,15 +48,14 @@ def time_shares() -> dict[str, float]:
         setattr(native._Simulator, method, timed("physics", getattr(native._Simulator, method)))
     config = new_config("Go1Walk", {})
     learner = make_learner(config, make_env(config, config.learner.worlds))
-    compiled = jax.jit(learner.collect), jax.jit(learner.improve)
-    collect = timed("rollout", lambda *given: jax.block_until_ready(compiled[0](*given)))
-    improve = timed("learner", lambda *given: jax.block_until_ready(compiled[1](*given)))
+    collect, improve = learner._collect, learner._improve
+    learner._collect = timed("rollout", lambda *given: jax.block_until_ready(collect(*given)))
+    learner._improve = timed("learner", lambda *given: jax.block_until_ready(improve(*given)))
     state = learner.init(0)
-    for update, key in enumerate(jax.random.split(jax.random.key(0), 21)):
+    for update in range(21):
         if update == 1:  # the first one compiles
             seconds.update(dict.fromkeys(seconds, 0.0))
-        state, rollout = collect(state, key)
-        improve(state.agent, rollout, np.float32(0), np.float32(1))
+        state, _ = learner.update(state, np.float32(0), np.float32(1))
     seconds["rollout"] -= seconds["physics"]
     return {name: round(spent / sum(seconds.values()), 2) for name, spent in seconds.items()}
 

@@ -11,35 +11,43 @@ if TYPE_CHECKING:
     from surefoot.api.functions import evaluate, export, list_tasks, load, play, resume, train
     from surefoot.api.progress import Progress
     from surefoot.api.run import Run
+    from surefoot.api.tune import tune
     from surefoot.base.errors import InputError, SurefootError
     from surefoot.envs.env import Env
     from surefoot.guard.supervisor import Guard
     from surefoot.learn.ppo_config import PPOConfig
+    from surefoot.learn.sac_config import SACConfig, TQCConfig
     from surefoot.render.renderer import Renderer
     from surefoot.render.variation import Variation
     from surefoot.tasks.cartpole import CartpoleBalance, CartpoleBalancePixels, CartpoleSwingup
     from surefoot.tasks.fr3_reach import Fr3Reach, Fr3ReachPixels
     from surefoot.tasks.go1_walk import Go1Walk
+    from surefoot.tasks.pendulum import Pendulum
     from surefoot.tasks.pixels import Pixels
     from surefoot.tasks.task import Task
     from surefoot.tasks.world import World
+    from surefoot.tuning.config import Winner
 
 _NAMES_BY_MODULE = {
     "api.functions": ("evaluate", "export", "list_tasks", "load", "play", "resume", "train"),
     "api.progress": ("Progress",),
     "api.run": ("Run",),
+    "api.tune": ("tune",),
     "base.errors": ("InputError", "SurefootError"),
     "envs.env": ("Env",),
     "guard.supervisor": ("Guard",),
     "learn.ppo_config": ("PPOConfig",),
+    "learn.sac_config": ("SACConfig", "TQCConfig"),
     "render.renderer": ("Renderer",),
     "render.variation": ("Variation",),
     "tasks.cartpole": ("CartpoleBalance", "CartpoleBalancePixels", "CartpoleSwingup"),
     "tasks.fr3_reach": ("Fr3Reach", "Fr3ReachPixels"),
     "tasks.go1_walk": ("Go1Walk",),
+    "tasks.pendulum": ("Pendulum",),
     "tasks.pixels": ("Pixels",),
     "tasks.task": ("Task",),
     "tasks.world": ("World",),
+    "tuning.config": ("Winner",),
 }
 
 __all__ = [
@@ -53,13 +61,17 @@ __all__ = [
     "Guard",
     "InputError",
     "PPOConfig",
+    "Pendulum",
     "Pixels",
     "Progress",
     "Renderer",
     "Run",
+    "SACConfig",
     "SurefootError",
+    "TQCConfig",
     "Task",
     "Variation",
+    "Winner",
     "World",
     "evaluate",
     "export",
@@ -68,6 +80,7 @@ __all__ = [
     "play",
     "resume",
     "train",
+    "tune",
 ]
 
 

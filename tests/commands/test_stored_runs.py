@@ -12,7 +12,7 @@ from surefoot.base.layout import RunDirectory
 from surefoot.runs.assembly import make_env, make_learner
 from surefoot.runs.checkpoints import load_checkpoint
 from surefoot.runs.config import open_config
-from surefoot.worker import jobs
+from surefoot.worker import delivery
 
 STORED = sorted((Path(__file__).parents[1] / "stored").glob("*/*"))
 
@@ -26,7 +26,7 @@ def test_a_stored_run_restores_and_exports_the_controller_that_it_did(stored, tm
     assert checkpoint.step == surefoot.Run(stored).metrics[-1]["step"]
 
     directory.policy.unlink()
-    jobs.export(directory, None)
+    delivery.export(directory, None)
     then, now = map(onnxruntime.InferenceSession, (stored / "policy.onnx", directory.policy))
     rng = np.random.default_rng(0)
     inputs = {i.name: np.float32(rng.uniform(-1, 1, (8, *i.shape[1:]))) for i in then.get_inputs()}

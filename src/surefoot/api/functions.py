@@ -6,25 +6,26 @@ import contextlib
 import inspect
 import itertools
 import os
-import re
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from surefoot.api.choices import chosen_options, folder_name, given
 from surefoot.api.display import Display
 from surefoot.api.launch import Terminated, launch
 from surefoot.api.progress import Progress
 from surefoot.api.run import Run
 from surefoot.base.errors import InputError, SurefootError
 from surefoot.base.layout import RunDirectory
-from surefoot.base.options import flatten, override
+from surefoot.base.options import override
 from surefoot.deliver.video.config import RendererName, VideoConfig
 from surefoot.guard.supervisor import Guard
 
 if TYPE_CHECKING:
     from surefoot.envs.env import Env
     from surefoot.learn.ppo_config import PPOConfig
+    from surefoot.learn.sac_config import SACConfig
     from surefoot.physics import EngineName
     from surefoot.recipes.lookup import TaskLike
 
@@ -36,7 +37,7 @@ _ONE_TRY = Guard(compile_timeout=300.0, stall_timeout=300.0, max_restarts=0)
 def train(
     task: TaskLike,
     *,
-    algo: str | PPOConfig = "ppo",
+    algo: str | PPOConfig | SACConfig = "ppo",
     physics: EngineName = "auto",
     steps: int | None = None,
     seed: int = 0,
@@ -50,8 +51,8 @@ def train(
     """Train a policy in a supervised process, and export the best one.
 
     Args:
-        task: A built-in name, "my_file.py:MyTask", or a `Task` class or instance.
-        algo: "ppo" for the task's tuned settings, or settings of your own.
+        task: A built-in name, "gym:ID", "my_file.py:MyTask", or a `Task` class or instance.
+        algo: "ppo", "sac" or "tqc" for the task's tuned settings, or settings of your own.
         steps: By default, the task's own budget.
         out: The run directory. By default, a new one under ./runs.
         options: Any option by its dotted name, as in {"task.push_speed": 1.0}.
@@ -59,8 +60,7 @@ def train(
         on_progress: If it raises, the run checkpoints and stops, and the exception propagates.
         quiet: Show only warnings.
     """
-    chosen = {"algo": algo} if isinstance(algo, str) else flatten(algo, "learner.")
-    chosen |= _given(physics=physics, steps=steps, seed=seed, video=video) | dict(options or {})
+    chosen = chosen_options(algo, options, physics=physics, steps=steps, seed=seed, video=video)
     directory = RunDirectory(_new_run_path(task) if out is None else out)
     directory.require_unused()
     try:
@@ -68,7 +68,7 @@ def train(
             directory.require_unused()  # another writer may have come and gone
             arguments = {"task": task, "options": chosen}
             wants_video = launch(
-                "train",
+                "training.train",
                 directory,
                 arguments,
                 guard=guard,
@@ -103,10 +103,10 @@ def resume(
         task: The task's class, if it was defined in a notebook or a script.
     """
     run = _open(run, task)
-    arguments = {"task": run._task, "options": _given(steps=steps, physics=physics)}
+    arguments = {"task": run._task, "options": given(steps=steps, physics=physics)}
     with run._directory.sole_writer() as lock:
         wants_video = launch(
-            "resume",
+            "training.resume",
             run._directory,
             arguments,
             guard=guard,
@@ -135,16 +135,23 @@ def evaluate(
         seed: Picks other episodes than those on which the policy was chosen as the best.
     """
     run = _open(run, task)
-    options = _given(**{"evaluation.episodes": episodes, "evaluation.seed": seed}, physics=physics)
+    options = given(**{"evaluation.episodes": episodes, "evaluation.seed": seed}, physics=physics)
     arguments = {"task": run._task, "options": options}
-    return launch("evaluate", run._directory, arguments, guard=guard, quiet=quiet)
+    return launch("delivery.evaluate", run._directory, arguments, guard=guard, quiet=quiet)
 
 
 def export(run: Location, *, task: TaskLike | None = None, guard: Guard | None = None) -> Path:
     """Write a run's best policy as policy.onnx, and return that file's path."""
     run = _open(run, task)
     with run._directory.sole_writer() as lock:
-        launch("export", run._directory, {"task": run._task}, guard=guard, quiet=True, lock=lock)
+        launch(
+            "delivery.export",
+            run._directory,
+            {"task": run._task},
+            guard=guard,
+            quiet=True,
+            lock=lock,
+        )
     return run._directory.policy
 
 
@@ -170,7 +177,13 @@ def play(
     """
     run = _open(run, task)
     config = override(VideoConfig(Path(video), seconds, size, camera, seed), {"renderer": renderer})
-    launch("film", run._directory, {"task": run._task, "video": config}, guard=guard, quiet=quiet)
+    launch(
+        "filming.film",
+        run._directory,
+        {"task": run._task, "video": config},
+        guard=guard,
+        quiet=quiet,
+    )
     return Path(video)
 
 
@@ -218,14 +231,9 @@ def _open(run: Location, task: TaskLike | None) -> Run:
     return Run(run, task=task)
 
 
-def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
 def _new_run_path(task: TaskLike) -> Path:
     """Claims the name by making the directory, so that runs started together get their own."""
-    name = task if isinstance(task, str) else getattr(task, "__name__", type(task).__name__)
-    stem = re.sub(r"\W+", "_", name.rpartition(":")[2])[:80] + time.strftime("-%Y%m%d-%H%M%S")
+    stem = folder_name(task) + time.strftime("-%Y%m%d-%H%M%S")
     for count in itertools.count(1):
         path = Path("runs", stem if count == 1 else f"{stem}-{count}")
         try:

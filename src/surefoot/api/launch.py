@@ -1,26 +1,19 @@
-"""Runs one of the worker's jobs under the guard, and turns its end into a result or an error."""
+"""Runs one of the worker's jobs on a run directory, and shows how it goes."""
 
 import contextlib
 import shlex
 import signal
-import sys
-import tempfile
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
-
-import cloudpickle
 
 from surefoot.api.display import Display, open_display
 from surefoot.api.progress import Progress, Tracker
-from surefoot.base.errors import InputError, SurefootError
+from surefoot.base.errors import SurefootError
 from surefoot.base.files import Record, append_record
 from surefoot.base.layout import RunDirectory
 from surefoot.guard.doctor import metadata_findings
-from surefoot.guard.supervisor import Guard, Incident, Outcome, supervise
-
-# The worker reports after every update, so a long silence means something.
-DEFAULT_GUARD = Guard(stall_timeout=600.0)
+from surefoot.guard.supervisor import Guard, Incident
+from surefoot.worker.client import Interrupted, run_job
 
 
 class Terminated(SurefootError):
@@ -38,21 +31,38 @@ def launch(
     on_progress: Callable[[Progress], None] | None = None,
 ) -> Any:
     """Only a job that holds the directory's `lock` adds to its incidents."""
-    with open_display(quiet=quiet) as display, _job_file(job, directory, arguments) as job_file:
-        if job in ("train", "resume"):
-            _check_installation(display)
+    with open_display(quiet=quiet) as display:
+        if job.startswith("training."):
+            check_installation(display)
         listener = _Listener(display, directory if lock is not None else None, on_progress)
-        outcome = supervise(
-            # -P, or a stray jax.py or queue.py in the working directory would be imported first.
-            [sys.executable, "-P", "-m", "surefoot.worker", str(job_file)],
-            guard or DEFAULT_GUARD,
-            pass_fds=() if lock is None else (lock,),
-            on_message=listener.on_message,
-            on_incident=listener.on_incident,
-            on_output=display.output,
-            on_status=display.notice,
-        )
-    return listener.conclude(outcome)
+        try:
+            return run_job(
+                job,
+                {"directory": directory} | arguments,
+                guard,
+                pass_fds=() if lock is None else (lock,),
+                on_message=listener.on_message,
+                on_incident=listener.on_incident,
+                on_output=display.output,
+                on_status=display.notice,
+            )
+        except Interrupted as stop:
+            raise interruption(stop.signal, listener.parting_words(stop.saved)) from None
+
+
+def interruption(number: int, text: str) -> BaseException:
+    """What to raise when a signal has stopped the work."""
+    if number == signal.SIGINT:
+        return KeyboardInterrupt(text)
+    error = Terminated(text)
+    error.exit_status = 128 + number
+    return error
+
+
+def check_installation(display: Display) -> None:
+    for finding in metadata_findings(uses=("mujoco", "mujoco-mjx")):
+        if finding.severity != "info":
+            display.warning(f"{finding.message} Fix: {finding.fix}")
 
 
 class _Listener:
@@ -64,11 +74,9 @@ class _Listener:
     ) -> None:
         self._display, self._directory, self._on_progress = display, directory, on_progress
         self._tracker = Tracker()
-        self._last: dict[str, Record] = {}
 
     def on_message(self, message: Record) -> None:
         event = message["event"]
-        self._last[event] = message
         if event in ("phase", "progress"):
             progress = self._tracker.take(message)
             self._display.progress(progress)
@@ -87,59 +95,10 @@ class _Listener:
             with contextlib.suppress(OSError):  # the next attempt will report a full disk
                 append_record(self._directory.incidents, record)
 
-    def conclude(self, outcome: Outcome) -> Any:
-        if refusal := self._last.get("refusal"):
-            bad_input = refusal["exit_status"] == InputError.exit_status
-            raise (InputError if bad_input else SurefootError)(refusal["message"])
-        if outcome.interrupted_by:
-            raise self._interruption(outcome.interrupted_by)
-        if not outcome.recognized and "done" not in self._last:
-            # The user's mistakes come as refusals, so this is Surefoot's or the installation's.
-            raise SurefootError(
-                f"The worker ended with status {outcome.exit_status}, for the reason above. "
-                "`surefoot doctor` checks the installation."
-            )
-        if "done" not in self._last:
-            raise SurefootError(
-                outcome.explanation or "The worker exited before its work was done."
-            )
-        return self._last["done"]["result"]
-
-    def _interruption(self, number: int) -> BaseException:
+    def parting_words(self, saved: bool) -> str:
         text = "Stopped."
-        if "stopped" in self._last:
+        if saved:
             text = f"Stopped, with a checkpoint at step {self._tracker.progress.step:,}."
         if self._directory and self._directory.config.exists():
             text += f" To continue: surefoot resume {shlex.quote(str(self._directory.path))}"
-        if number == signal.SIGINT:
-            return KeyboardInterrupt(text)
-        error = Terminated(text)
-        error.exit_status = 128 + number
-        return error
-
-
-@contextlib.contextmanager
-def _job_file(job: str, directory: RunDirectory, arguments: dict[str, Any]) -> Iterator[Path]:
-    """A private, short-lived pickle: the only way to hand over a class from a notebook cell."""
-    try:
-        payload = cloudpickle.dumps((job, {"directory": directory} | arguments))
-    except Exception as error:
-        raise InputError(
-            f"The task cannot be sent to the worker process ({error}). Create such objects inside "
-            "its methods, or move the task to a file."
-        ) from error
-    with contextlib.ExitStack() as stack:
-        try:
-            file = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="surefoot-")), "job")
-            file.write_bytes(cloudpickle.dumps([*sys.path, str(Path.cwd())]) + payload)
-        except OSError as error:
-            raise SurefootError(
-                f"Cannot write a temporary file: {error.strerror}. Make room, or set TMPDIR."
-            ) from None
-        yield file
-
-
-def _check_installation(display: Display) -> None:
-    for finding in metadata_findings(uses=("mujoco", "mujoco-mjx")):
-        if finding.severity != "info":
-            display.warning(f"{finding.message} Fix: {finding.fix}")
+        return text

@@ -16,6 +16,18 @@ class InputError(SurefootError, ValueError):
     exit_status = 2
 
 
+class Busy(InputError):
+    """Another process is writing there."""
+
+
+class Diverged(SurefootError):
+    """The numbers of a training stopped meaning anything."""
+
+
+class Unstable(Diverged, InputError):
+    """They did so from the start, so the settings are to blame."""
+
+
 class Stopped(Exception):
     """A signal ended the work early, and the work is saved."""
 

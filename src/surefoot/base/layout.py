@@ -7,13 +7,13 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from surefoot.base.errors import InputError, require
+from surefoot.base.errors import Busy, InputError, require
 from surefoot.base.files import Record, write_atomically
 
 FORMAT_VERSION = 1
 
 
-def require_known_format(version: object, path: Path) -> None:
+def require_known_format(version: object, path: Path | str) -> None:
     require(
         isinstance(version, int) and version <= FORMAT_VERSION,
         f"{path} has format version {version}, and this Surefoot reads up to version "
@@ -33,6 +33,7 @@ class RunDirectory:
         self.best = self.path / "best" / "policy.safetensors"
         self.policy = self.path / "policy.onnx"
         self.video = self.path / "rollout.mp4"
+        self.output = self.path / "output.log"
         self.lock = self.path / ".lock"
 
     def read_config(self) -> Record:
@@ -87,7 +88,7 @@ class RunDirectory:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise InputError(
+                raise Busy(
                     f"Another process is writing to {self.path}. Wait for it, or stop it first."
                 ) from None
             except OSError:

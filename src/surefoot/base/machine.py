@@ -2,15 +2,33 @@
 
 import math
 import os
+import sys
 from pathlib import Path
 
 import psutil
 
+# A worker's share of the machine: how many cores, and which ones it may run on.
+CORES_VARIABLE = "SUREFOOT_CORES"
+CPUS_VARIABLE = "SUREFOOT_CPUS"
+
+
+def cpus() -> list[int]:
+    """Those that this process may run on. A container's quota may allow fewer at a time."""
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+def keep_to_share() -> None:
+    """To be called before any thread starts, since threads inherit it."""
+    if (share := os.environ.get(CPUS_VARIABLE)) and hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, map(int, share.split(",")))
+
 
 def cores() -> int:
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    allowed = min(len(cpus()), int(os.environ.get(CORES_VARIABLE) or sys.maxsize))
     quotas = [math.ceil(int(quota) / int(period)) for quota, period in _cgroup_limits("cpu.max")]
-    return min([allowed or 1, *quotas])
+    return min([allowed, *quotas])
 
 
 def memory_bytes() -> int:

@@ -8,7 +8,7 @@ import math
 import numbers
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -32,18 +32,30 @@ def flatten(config: Any, prefix: str = "") -> dict[str, Any]:
 def override(config: T, options: Mapping[str, Any]) -> T:
     """A copy of a config with some options changed. Values may be text, as typed."""
     valid = flatten(config)
-    spelt = {name.replace("-", "_"): value for name, value in options.items()}
-    for name in options:
-        if name.replace("-", "_") not in valid:
-            as_typed = [known.replace("_", "-") if "-" in name else known for known in valid]
-            raise unknown_name("option", name, as_typed)
-    return _replace(config, spelt, "")
+    return _replace(config, {spelt_as(name, valid): value for name, value in options.items()}, "")
+
+
+def spelt_as(name: str, valid: Collection[str]) -> str:
+    """The valid name that this is, whatever its letter case and hyphens."""
+    if name in valid:
+        return name
+    for known in valid:
+        if known.lower() == name.lower().replace("-", "_"):
+            return known
+    as_typed = [known.replace("_", "-") if "-" in name else known for known in valid]
+    raise unknown_name("option", name, as_typed)
 
 
 def require_positive(config: Any, prefix: str, *names: str) -> None:
     for name in names:
         value = getattr(config, name)
-        require(value > 0, f"{prefix}{name} must be above 0, not {value}.")
+        require(value is None or value > 0, f"{prefix}{name} must be above 0, not {value}.")
+
+
+def require_widths(config: Any, prefix: str, *names: str) -> None:
+    for name in names:
+        widths = getattr(config, name)
+        require(min(widths, default=1) > 0, f"{prefix}{name} must be above 0, not {widths}.")
 
 
 def require_within(config: Any, prefix: str, low: float, high: float, *names: str) -> None:
@@ -61,11 +73,12 @@ def _replace(config: Any, options: Mapping[str, Any], prefix: str) -> Any:
         if dataclasses.is_dataclass(value):
             changes[field.name] = _replace(value, options, f"{name}.")
         elif name in options:
-            changes[field.name] = _option(name, options[name], hints[field.name])
+            changes[field.name] = convert(name, options[name], hints[field.name])
     return dataclasses.replace(config, **changes)
 
 
-def _option(name: str, value: Any, kind: Any) -> Any:
+def convert(name: str, value: Any, kind: Any) -> Any:
+    """One option's value, as the type that it is annotated with."""
     try:
         return _convert(value, kind)
     except (TypeError, ValueError, OverflowError):

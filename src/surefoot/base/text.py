@@ -10,3 +10,9 @@ _CONTROL_CHARACTERS = re.compile(
 def printable(text: str) -> str:
     """The text with anything that could steer a terminal spelt out as an escape."""
     return _CONTROL_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def without_password(text: str) -> str:
+    """A database URL, even a mistyped one, with *** in place of its password."""
+    text = re.sub(r"(?i)(password=).*", r"\1***", text, flags=re.DOTALL)
+    return re.sub(r"^((?:[^:]*:/+)?[^:]*:).*@", r"\1***@", text, flags=re.DOTALL)

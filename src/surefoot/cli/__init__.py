@@ -15,6 +15,7 @@ COMMANDS = {
     "eval": "Score a run's best policy",
     "play": "Film a run's best policy",
     "export": "Write a run's best policy as policy.onnx",
+    "tune": "Search for the best settings",
     "tasks": "List the built-in tasks",
     "run": "Run any JAX program under the guard",
     "explain": "Find the root cause in a log",

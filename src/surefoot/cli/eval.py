@@ -5,10 +5,10 @@ import json
 from collections.abc import Sequence
 
 from surefoot.api.functions import evaluate
-from surefoot.api.launch import DEFAULT_GUARD
 from surefoot.base.text import printable
 from surefoot.cli.parsing import parse
 from surefoot.cli.shared import Count, Directory, GuardFlags, Physics
+from surefoot.worker.client import DEFAULT_GUARD
 
 
 @dataclasses.dataclass(frozen=True)

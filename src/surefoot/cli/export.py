@@ -4,10 +4,10 @@ import dataclasses
 from collections.abc import Sequence
 
 from surefoot.api.functions import export
-from surefoot.api.launch import DEFAULT_GUARD
 from surefoot.base.text import printable
 from surefoot.cli.parsing import parse
 from surefoot.cli.shared import Directory, GuardFlags
+from surefoot.worker.client import DEFAULT_GUARD
 
 
 @dataclasses.dataclass(frozen=True)

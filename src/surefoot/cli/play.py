@@ -8,11 +8,11 @@ from typing import Annotated
 import tyro
 
 from surefoot.api.functions import play
-from surefoot.api.launch import DEFAULT_GUARD
 from surefoot.base.text import printable
 from surefoot.cli.parsing import parse
 from surefoot.cli.shared import Directory, GuardFlags
 from surefoot.deliver.video.config import RendererName, VideoConfig
+from surefoot.worker.client import DEFAULT_GUARD
 
 
 @dataclasses.dataclass(frozen=True)

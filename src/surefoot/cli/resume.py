@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Sequence
 
 from surefoot.api.functions import resume
-from surefoot.api.launch import DEFAULT_GUARD
 from surefoot.cli.parsing import parse
 from surefoot.cli.shared import Count, Directory, GuardFlags, Physics, print_result
+from surefoot.worker.client import DEFAULT_GUARD
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,6 +12,7 @@ from surefoot.guard.supervisor import Guard
 
 Directory = Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="DIR")]
 GuardFlags = Annotated[Guard, tyro.conf.OmitArgPrefixes]
+Algorithm = Literal["ppo", "sac", "tqc"]
 Physics = Literal["auto", "native", "mjx"]
 
 

@@ -8,18 +8,23 @@ import jax.numpy as jnp
 import onnx
 
 from surefoot.deliver.translate import to_onnx
+from surefoot.envs.gym_env import GymEnv
 from surefoot.envs.pixel_env import PixelEnv
 from surefoot.envs.task_env import TaskEnv
 from surefoot.learn.policy import Policy
-from surefoot.tasks.task import Act, Controller, Terms
+from surefoot.tasks.task import Act, Actions, Controller, Terms
 
 CONTRACT_VERSION = 1
 
 
-def controller(env: TaskEnv, policy: Policy) -> Controller:
+def controller(env: TaskEnv | GymEnv, policy: Policy) -> Controller:
+    if isinstance(env, GymEnv):
+        return _plain(env.host.terms, {}, env.host.actions, policy)
     if isinstance(env, PixelEnv):
         return _with_cameras(env, policy)
-    return env.task._controller(policy) or _plain(env, policy)
+    return env.task._controller(policy) or _plain(
+        env.actor_terms, env.task.units, env.task.actions, policy
+    )
 
 
 def _with_cameras(env: PixelEnv, policy: Policy) -> Controller:
@@ -32,7 +37,7 @@ def _with_cameras(env: PixelEnv, policy: Policy) -> Controller:
             return policy({"actor": groups["actor"], "pixels": jnp.asarray(frames)})
 
         own = env.task._controller(lambda full: act({"actor": env.proprioception(full["actor"])}))
-        return own or _plain(env, act)
+        return own or _plain(env.actor_terms, env.task.units, env.task.actions, act)
 
     _, shapes, metadata = seeing(None)
     (own_memory,) = shapes.get("memory", (0,))
@@ -57,18 +62,16 @@ def _with_cameras(env: PixelEnv, policy: Policy) -> Controller:
     return Controller(control, inputs, metadata | {"image": about})
 
 
-def _plain(env: TaskEnv, act: Act) -> Controller:
+def _plain(terms: dict[str, int], units: dict[str, str], actions: Actions, act: Act) -> Controller:
     """The map from `obs` to `action`."""
 
     def control(inputs: Terms) -> Terms:
         return {"action": act({"actor": inputs["obs"]})}
 
     slices, start = [], 0
-    for name, size in env.actor_terms.items():
-        unit = env.task.units.get(name)
-        slices.append({"name": name, "start": start, "stop": start + size, "unit": unit})
+    for name, size in terms.items():
+        slices.append({"name": name, "start": start, "stop": start + size, "unit": units.get(name)})
         start += size
-    actions = env.task.actions
     metadata = {
         "observation": slices,
         "action_names": actions.names,
@@ -79,7 +82,8 @@ def _plain(env: TaskEnv, act: Act) -> Controller:
     return Controller(control, {"obs": (start,)}, metadata)
 
 
-def export_policy(env: TaskEnv, policy: Policy, run: dict[str, Any]) -> onnx.ModelProto:
+def export_policy(env: TaskEnv | GymEnv, policy: Policy, run: dict[str, Any]) -> onnx.ModelProto:
     function, inputs, metadata = controller(env, policy)
-    shared = {"contract_version": CONTRACT_VERSION, "control_dt": env.task.control_dt, "run": run}
+    control_dt = env.host.control_dt if isinstance(env, GymEnv) else env.task.control_dt
+    shared = {"contract_version": CONTRACT_VERSION, "control_dt": control_dt, "run": run}
     return to_onnx(function, inputs, metadata | shared)

@@ -9,6 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from surefoot.base.errors import require
+
 # One (worlds, size) array for each group: "actor", "critic" and, with a mirror, "mirrored".
 # With cameras, "pixels" is uint8 (worlds, height, width, channels), with the newest frame first.
 Observation = dict[str, jax.Array]
@@ -52,6 +54,12 @@ class Transition(eqx.Module):
         return self.terminated | self.truncated | self.diverged
 
 
+class EnvState(eqx.Module):
+    episodes: Any
+    """Each array in it has a row for each world."""
+    key: jax.Array
+
+
 class Env(abc.ABC):
     """A batch of worlds. Both methods are pure and can be jitted. Actions lie in [-1, 1]."""
 
@@ -68,6 +76,18 @@ class Env(abc.ABC):
     ) -> tuple[Any, Transition]:
         """Advance every world. Without `restart`, a world means nothing once it is done."""
 
+    def restore(self, state: Any, observation: Observation) -> tuple[Any, Observation, str] | None:
+        """Put back whatever lives outside a stored state.
+
+        Where that cannot be done exactly, returns what to go on from instead, and why.
+        """
+        return None
+
+    def _bounded(self, action: jax.Array) -> jax.Array:
+        shape = (self.worlds, self.spec.action_size)
+        require(action.shape == shape, f"The action must have shape {shape}, not {action.shape}.")
+        return jnp.clip(jnp.nan_to_num(action), -1, 1)
+
 
 def summarize(transitions: Transition) -> dict[str, jax.Array]:
     """Metrics over any number of steps of any number of worlds."""
@@ -78,3 +98,13 @@ def summarize(transitions: Transition) -> dict[str, jax.Array]:
         "fault": jnp.max(transitions.fault),
         **{f"reward/{name}": term.mean() for name, term in transitions.reward_terms.items()},
     }
+
+
+def merge_summaries(a: dict[str, jax.Array], b: dict[str, jax.Array]) -> dict[str, jax.Array]:
+    """Adds up the means too, for `averaged` to divide."""
+    return jax.tree.map(jnp.add, a, b) | {"fault": jnp.maximum(a["fault"], b["fault"])}
+
+
+def averaged(merged: dict[str, jax.Array], count: jax.Array) -> dict[str, jax.Array]:
+    means = (name for name in merged if name.startswith(("train/reward", "reward/")))
+    return merged | {name: merged[name] / count for name in means}

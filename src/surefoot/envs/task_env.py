@@ -11,7 +11,7 @@ import numpy as np
 
 from surefoot.base.errors import require
 from surefoot.envs.checked_task import CheckedTask, Trail, blaming
-from surefoot.envs.env import Env, EnvSpec, Observation, Transition
+from surefoot.envs.env import Env, EnvSpec, EnvState, Observation, Transition
 from surefoot.physics import EngineName, make_engine
 from surefoot.tasks.task import Task
 from surefoot.tasks.world import World
@@ -28,11 +28,6 @@ class Episode(eqx.Module):
     """A NaN from the reset, to be reported by the first step."""
     sight: Any = None
     """What cameras keep between steps, if there are any."""
-
-
-class EnvState(eqx.Module):
-    episodes: Episode
-    key: jax.Array
 
 
 class TaskEnv(Env):
@@ -76,16 +71,24 @@ class TaskEnv(Env):
     def step(
         self, state: EnvState, action: jax.Array, *, restart: bool = True
     ) -> tuple[EnvState, Transition]:
-        shape = (self.worlds, self.spec.action_size)
-        require(action.shape == shape, f"The action must have shape {shape}, not {action.shape}.")
+        action = self._bounded(action)
         keys = jax.random.split(state.key, 2 + 3 * self.worlds)
         world_keys = keys[2:].reshape(self.worlds, 3, *keys.shape[1:])
-        action = jnp.clip(jnp.nan_to_num(action), -1, 1)
         episodes, transition = self._advance(state.episodes, action, world_keys)
         if restart:
-            episodes, observation = self._restart(episodes, transition, keys[1])
+            episodes, observation = self._restart(
+                episodes, transition.observation, transition.done, keys[1]
+            )
             transition = dataclasses.replace(transition, observation=observation)
         return EnvState(episodes, keys[0]), transition
+
+    def restart(
+        self, state: EnvState, observation: Observation, wanted: jax.Array
+    ) -> tuple[EnvState, Observation]:
+        """Give the wanted worlds new episodes."""
+        key, start_key = jax.random.split(state.key)
+        episodes, observation = self._restart(state.episodes, observation, wanted, start_key)
+        return EnvState(episodes, key), observation
 
     def _advance(
         self, episodes: Episode, action: jax.Array, keys: jax.Array
@@ -97,9 +100,8 @@ class TaskEnv(Env):
         return jax.vmap(self._conclude)(episodes, action, blew_up, keys[:, 1:])
 
     def _restart(
-        self, episodes: Episode, transition: Transition, key: jax.Array
+        self, episodes: Episode, observation: Observation, wanted: jax.Array, key: jax.Array
     ) -> tuple[Episode, Observation]:
-        """Give every world that is done a new episode."""
         group = max(1, self.worlds // _RESTART_SHARE)
 
         def restart_group(carry: tuple[Any, jax.Array, jax.Array]) -> Any:
@@ -111,7 +113,7 @@ class TaskEnv(Env):
             current = jax.tree.map(lambda a, b: a.at[places].set(b, mode="drop"), current, fresh)
             return current, waiting.at[places].set(False, mode="drop"), key
 
-        carry = (episodes, transition.observation), transition.done, key
+        carry = (episodes, observation), wanted, key
         return jax.lax.while_loop(lambda carry: carry[1].any(), restart_group, carry)[0]
 
     def _start(self, key: jax.Array, wanted: jax.Array) -> tuple[Episode, Observation]:

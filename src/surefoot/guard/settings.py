@@ -15,8 +15,8 @@ from surefoot.guard.catalogue import Remedy
 from surefoot.guard.installation import Installation, read_installation
 
 # JAX refuses to start if both are set.
-_FRACTIONS = ("XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION")
-_DEFAULT_FRACTION = 0.75
+FRACTION_VARIABLES = ("XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION")
+DEFAULT_FRACTION = 0.75
 _FLAG = re.compile(r"""(?:"[^"]*"|'[^']*'|\S)+""")
 _DISABLED_PASSES = "--xla_disable_hlo_passes"
 # Programs add to these for good reasons, so the probe does not hold them to one value.
@@ -140,16 +140,18 @@ def _installation(python: str | None) -> Installation | None:
 
 
 def _move_memory_fraction(settings: Settings, *, up: bool) -> Settings:
-    name = next(filter(settings.get, _FRACTIONS), _FRACTIONS[-1])
+    name = next(filter(settings.get, FRACTION_VARIABLES), FRACTION_VARIABLES[-1])
     try:
         current = float(settings.get(name))
     except ValueError:
-        current = _DEFAULT_FRACTION
+        current = DEFAULT_FRACTION
     choices = [0.95] if up else [0.5, 0.25]
     for fraction in choices:
         if fraction > current if up else fraction < current:
             # The other is held unset, in case the script sets it.
-            return settings.with_variables({**dict.fromkeys(_FRACTIONS), name: str(fraction)})
+            return settings.with_variables(
+                {**dict.fromkeys(FRACTION_VARIABLES), name: str(fraction)}
+            )
     return settings
 
 

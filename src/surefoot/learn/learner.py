@@ -1,15 +1,50 @@
-"""What the training loop needs from an algorithm."""
+"""What the training loop needs from an algorithm, and what the algorithms share."""
 
 import abc
-from typing import Any
+import dataclasses
+import functools
+from typing import Any, ClassVar, Self, TypeVar
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax.typing import ArrayLike
 
-from surefoot.envs.env import Env, Observation
+from surefoot.envs.env import Env, EnvSpec, Observation
 from surefoot.learn.policy import Policy
+from surefoot.learn.replay import Replay
 
+T = TypeVar("T")
 Metrics = dict[str, jax.Array]
+
+# Settings that compiled programs take as arguments. Runs that differ only in these share programs.
+Knobs = dict[str, jax.Array]
+
+
+class LearnerConfig(abc.ABC):
+    """A frozen dataclass of one algorithm's settings."""
+
+    _algo: ClassVar[str]
+    _knobs: ClassVar[tuple[str, ...]]
+    worlds: int
+    time_limit: int | None
+
+    @abc.abstractmethod
+    def memory_needed(self, spec: EnvSpec) -> int:
+        """A low estimate, in bytes, of what an update holds at once."""
+
+    @abc.abstractmethod
+    def _size_in_words(self) -> tuple[str, str]:
+        """What takes the memory, and how to make it less."""
+
+    @abc.abstractmethod
+    def _with_half_the_worlds(self) -> Self | None:
+        """For a machine that ran out of memory. None if too few would be left."""
+
+    def _knob_values(self) -> Knobs:
+        return jax.device_put({name: np.float32(getattr(self, name)) for name in self._knobs})
 
 
 class LearnerState(eqx.Module):
@@ -20,9 +55,16 @@ class LearnerState(eqx.Module):
     env: Any
     observation: Observation
     key: jax.Array
+    replay: Replay | None = None
 
 
 class Learner(abc.ABC):
+    """Gathering and learning are compiled apart.
+
+    The second then depends on shapes alone, not on the task, and has no host callback, which
+    would keep it out of JAX 0.10's cache.
+    """
+
     env: Env
     steps_per_update: int
 
@@ -31,17 +73,48 @@ class Learner(abc.ABC):
 
     @abc.abstractmethod
     def update(
-        self, state: LearnerState, step: jax.Array, pace: jax.Array
+        self, state: LearnerState, step: ArrayLike, pace: ArrayLike
     ) -> tuple[LearnerState, Metrics]:
-        """Gather `steps_per_update` steps and learn from them. Pure.
+        """Gather `steps_per_update` steps and learn from them. Pure, but it uses up the replay.
 
         `step` counts the steps so far, for schedules. `pace` scales the size of the update: it is
         1 until a rollback lowers it.
         """
 
-    @abc.abstractmethod
-    def policy(self, agent: Any) -> Policy: ...
+    def policy(self, agent: Any) -> Policy:
+        return agent.policy
 
     def template(self) -> LearnerState:
         """The shapes and types of a state, at no cost in compilation or memory."""
         return jax.eval_shape(lambda: self.init(0))
+
+    def resume(self, state: LearnerState) -> tuple[LearnerState, str | None]:
+        """Make ready to go on from a stored state. The text says why that will not be exact."""
+        restarted = self.env.restore(state.env, state.observation)
+        if restarted is None:
+            return state, None
+        env, observation, why = restarted
+        replay = state.replay and state.replay.with_episodes_ended()
+        return dataclasses.replace(state, env=env, observation=observation, replay=replay), why
+
+
+def descend(
+    optimizer: optax.GradientTransformation,
+    parameters: T,
+    gradient: T,
+    moments: optax.OptState,
+    learning_rate: jax.Array,
+) -> tuple[T, optax.OptState]:
+    direction, moments = optimizer.update(gradient, moments)
+    return jax.tree.map(lambda p, d: p - learning_rate * d, parameters, direction), moments
+
+
+def keep_if_finite(new: T, old: T) -> tuple[T, Metrics]:
+    finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(new)]).all()
+    kept = jax.tree.map(functools.partial(jnp.where, finite), new, old)
+    return kept, {"train/skipped": ~finite}
+
+
+def as_rows(array: jax.Array) -> jax.Array:
+    """Merge the time and world axes."""
+    return jax.lax.collapse(array, 0, 2)

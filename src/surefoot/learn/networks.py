@@ -16,6 +16,7 @@ class MLP(eqx.Module):
     weights: tuple[jax.Array, ...]
     biases: tuple[jax.Array, ...]
     activation: Activation = eqx.field(static=True)
+    layer_norm: bool = eqx.field(static=True, default=False)
 
     @classmethod
     def create(
@@ -25,6 +26,7 @@ class MLP(eqx.Module):
         *,
         output_gain: float,
         rng: np.random.Generator,
+        layer_norm: bool = False,
     ) -> Self:
         shapes = list(itertools.pairwise(sizes))
         gains = [*[np.sqrt(2)] * (len(shapes) - 1), output_gain]
@@ -35,13 +37,19 @@ class MLP(eqx.Module):
             jax.device_put(tuple(weight.astype(np.float32) for weight in weights)),
             jax.device_put(tuple(np.zeros(width, np.float32) for width in sizes[1:])),
             activation,
+            layer_norm,
         )
 
     def __call__(self, x: jax.Array) -> jax.Array:
         activate: Callable[[jax.Array], jax.Array] = getattr(jax.nn, self.activation)
         for weight, bias in zip(self.weights[:-1], self.biases, strict=False):
-            x = activate(x @ weight + bias)
+            x = x @ weight + bias
+            x = activate(jax.nn.standardize(x) if self.layer_norm else x)
         return x @ self.weights[-1] + self.biases[-1]
+
+
+def weight_count(widths: Sequence[int]) -> int:
+    return sum(a * b for a, b in itertools.pairwise(widths))
 
 
 def _orthogonal(shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
@@ -57,10 +65,13 @@ class Normalizer(eqx.Module):
     count: jax.Array
     mean: jax.Array
     variance: jax.Array
+    active: bool = eqx.field(static=True, default=True)
+    """If not, it learns nothing and changes nothing."""
 
     @classmethod
-    def create(cls, shape: tuple[int, ...]) -> Self:
-        return cls(jnp.float32(0), jnp.zeros(shape, jnp.float32), jnp.ones(shape, jnp.float32))
+    def create(cls, shape: tuple[int, ...], *, active: bool = True) -> Self:
+        mean, variance = jnp.zeros(shape, jnp.float32), jnp.ones(shape, jnp.float32)
+        return cls(jnp.float32(0), mean, variance, active)
 
     @property
     def scale(self) -> jax.Array:
@@ -68,13 +79,15 @@ class Normalizer(eqx.Module):
         return jnp.sqrt(self.variance) + 1e-2
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        return jnp.clip((x - self.mean) / self.scale, -10, 10)
+        return jnp.clip((x - self.mean) / self.scale, -10, 10) if self.active else x
 
     def restore(self, normalized: jax.Array) -> jax.Array:
         return self.mean + self.scale * normalized
 
     def update(self, samples: jax.Array, weights: jax.Array) -> Self:
         """Merge in a batch (Chan et al.). Samples with weight 0 are left out."""
+        if not self.active:
+            return self
         added = weights.sum()
         shares = weights / jnp.maximum(added, 1)
         mean = jnp.tensordot(shares, samples, 1)

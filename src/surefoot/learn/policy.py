@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import math
 from typing import Any, Self
 
 import equinox as eqx
@@ -16,6 +17,7 @@ Inputs = tuple[jax.Array, ...]
 
 # Images are large and alike, so their statistics are taken from one in this many.
 _IMAGE_STRIDE = 17
+_LOG_STD_RANGE = (-10.0, 2.0)
 
 
 class Policy(eqx.Module):
@@ -24,7 +26,6 @@ class Policy(eqx.Module):
     normalizer: Normalizer
     network: Any
     """All that gradients change."""
-    output_scale: jax.Array
 
     def __call__(self, observation: Observation) -> jax.Array:
         return jnp.clip(self.outputs(self.inputs(observation))[0], -1, 1)
@@ -54,6 +55,7 @@ class StatePolicy(Policy):
     """
 
     network: MLP
+    output_scale: jax.Array
     mirror: jax.Array | None
 
     @property
@@ -70,10 +72,38 @@ class StatePolicy(Policy):
         return self.output_scale * output, None
 
 
+class SquashedPolicy(Policy):
+    """The network gives a Gaussian's mean and log deviation, and tanh bounds its draws."""
+
+    network: MLP
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        return ("actor",)
+
+    def inputs(self, observation: Observation) -> Inputs:
+        return (self.normalizer(observation["actor"]),)
+
+    def outputs(self, inputs: Inputs) -> tuple[jax.Array, None]:
+        mean, _ = jnp.split(self.network(inputs[0]), 2, axis=-1)
+        return jnp.tanh(mean), None
+
+    def sample(self, normalized: jax.Array, noise: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The action for some standard normal noise, and the log of its density."""
+        mean, log_std = jnp.split(self.network(normalized), 2, axis=-1)
+        log_std = jnp.clip(log_std, *_LOG_STD_RANGE)
+        unbounded = mean + jnp.exp(log_std) * noise
+        gaussian = -0.5 * noise**2 - log_std - 0.5 * math.log(2 * math.pi)
+        # log(1 - tanh²), in a form that stays finite where tanh rounds to 1.
+        squashing = 2 * (math.log(2) - unbounded - jax.nn.softplus(-2 * unbounded))
+        return jnp.tanh(unbounded), (gaussian - squashing).sum(-1)
+
+
 class PixelPolicy(Policy):
     """It also guesses the true state, which gives its encoder a signal at every step."""
 
     network: PixelNetwork
+    output_scale: jax.Array
     pixel_normalizer: Normalizer
     actions: int = eqx.field(static=True)
 

@@ -10,10 +10,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.typing import ArrayLike
 
 from surefoot.envs.env import Env, Observation, Transition, summarize
 from surefoot.learn.encoder import PixelNetwork
-from surefoot.learn.learner import Learner, LearnerState, Metrics
+from surefoot.learn.learner import (
+    Knobs,
+    Learner,
+    LearnerState,
+    Metrics,
+    as_rows,
+    descend,
+    keep_if_finite,
+)
 from surefoot.learn.networks import MLP, Normalizer
 from surefoot.learn.policy import Inputs, PixelPolicy, Policy, StatePolicy
 from surefoot.learn.ppo_config import MIN_STD, PPOConfig
@@ -66,10 +75,10 @@ class PPO(Learner):
     def __init__(self, config: PPOConfig, env: Env) -> None:
         self.config, self.env = config, env
         self.steps_per_update = env.worlds * config.horizon
-        self._compiled_start = jax.jit(self._start)
-        self._optimizer = optax.chain(
-            optax.clip_by_global_norm(config.max_gradient_norm), optax.scale_by_adam()
-        )
+        self._knobs = config._knob_values()
+        self._start = jax.jit(self.start)
+        self._collect = jax.jit(self.collect)
+        self._improve = jax.jit(self.improve)
 
     def init(self, seed: int) -> LearnerState:
         config, spec = self.config, self.env.spec
@@ -86,177 +95,92 @@ class PPO(Learner):
             actor = PixelNetwork.create(*encoder, [*widths, outputs], **shared)
         critic = MLP.create([sizes["critic"], *config.critic_layers, 1], **shared)
         # What depends on the seed is an argument, so that all seeds share one compilation.
-        return self._compiled_start(np.uint32(seed), actor, critic)
-
-    def policy(self, agent: Agent) -> Policy:
-        return agent.policy
+        return self._start(np.uint32(seed), actor, critic, self._knobs)
 
     def update(
-        self, state: LearnerState, step: jax.Array, pace: jax.Array
+        self, state: LearnerState, step: ArrayLike, pace: ArrayLike
     ) -> tuple[LearnerState, Metrics]:
-        key, noise_key = jax.random.split(state.key)
-        state, rollout = self.collect(state, noise_key)
-        agent, metrics = self.improve(state.agent, rollout, step, pace)
+        agent, worlds = state.agent, (state.env, state.observation)
+        (env_state, observation), key, rollout, summary = self._collect(
+            agent.policy, agent.log_std, worlds, state.key
+        )
+        agent, metrics = self._improve(agent, rollout, step, pace, self._knobs)
+        return LearnerState(agent, env_state, observation, key), metrics | summary
 
-        finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(agent)]).all()
-        agent = jax.tree.map(functools.partial(jnp.where, finite), agent, state.agent)
-        metrics |= summarize(rollout.transition) | {"train/skipped": ~finite}
-        return dataclasses.replace(state, agent=agent, key=key), metrics
+    def start(self, seed: jax.Array, actor: Actor, critic: MLP, knobs: Knobs) -> LearnerState:
+        key, env_key = jax.random.split(jax.random.PRNGKey(seed))
+        spec = self.env.spec
+        log_std = jnp.full(spec.action_size, jnp.log(knobs["initial_std"]))
+        agent = Agent(
+            policy=self._new_policy(actor, knobs["initial_std"]),
+            log_std=log_std,
+            critic=critic,
+            critic_normalizer=Normalizer.create((spec.observation_sizes["critic"],)),
+            return_normalizer=Normalizer.create(()),
+            actor_optimizer=_optimizer(knobs).init((actor, log_std)),
+            critic_optimizer=_optimizer(knobs).init(critic),
+            learning_rate=knobs["learning_rate"],
+        )
+        return LearnerState(agent, *self.env.reset(env_key, stagger=True), key)
 
-    def collect(self, state: LearnerState, key: jax.Array) -> tuple[LearnerState, Rollout]:
-        policy = state.agent.policy
-
+    def collect(
+        self, policy: Policy, log_std: jax.Array, worlds: tuple[Any, Observation], key: jax.Array
+    ) -> tuple[tuple[Any, Observation], jax.Array, Rollout, Metrics]:
         def step(carry: tuple[Any, Observation], noise: jax.Array) -> tuple[Any, Rollout]:
             env_state, observation = carry
             inputs = policy.inputs(observation)
             mean, _ = policy.outputs(inputs)
             env_state, transition = self.env.step(env_state, mean + noise)
-            rollout = Rollout(observation, inputs, mean, mean + noise, transition)
+            # Images are large, and `inputs` has all that is needed of them.
+            seen = {group: observation[group] for group in ("actor", "critic")}
+            outcome = {"critic": transition.final_observation["critic"]}
+            lean = dataclasses.replace(transition, observation={}, final_observation=outcome)
+            rollout = Rollout(seen, inputs, mean, mean + noise, lean)
             return (env_state, transition.observation), rollout
 
+        key, noise_key = jax.random.split(key)
         shape = (self.config.horizon, self.env.worlds, self.env.spec.action_size)
-        noise = jnp.exp(state.agent.log_std) * jax.random.normal(key, shape)
-        (env_state, observation), rollout = jax.lax.scan(
-            step, (state.env, state.observation), noise
-        )
-        return dataclasses.replace(state, env=env_state, observation=observation), rollout
+        noise = jnp.exp(log_std) * jax.random.normal(noise_key, shape)
+        worlds, rollout = jax.lax.scan(step, worlds, noise)
+        return worlds, key, rollout, summarize(rollout.transition)
 
     def improve(
-        self, agent: Agent, rollout: Rollout, step: jax.Array, pace: jax.Array
+        self, before: Agent, rollout: Rollout, step: jax.Array, pace: jax.Array, knobs: Knobs
     ) -> tuple[Agent, Metrics]:
-        config = self.config
-        remaining = jnp.maximum(0, 1 - step / config.anneal_steps) if config.anneal_steps else 1.0
-        agent, samples = self._prepare(agent, rollout)
-        descend = functools.partial(
-            self._descend,
-            old_log_std=agent.log_std,
-            entropy_bonus=config.entropy_bonus * remaining,
-            target_kl=config.target_kl * (0.2 + 0.8 * remaining) * pace**2,
-            critic_learning_rate=config.learning_rate * pace,
+        config, span = self.config, knobs["anneal_steps"]
+        remaining = jnp.where(span > 0, jnp.maximum(0, 1 - step / span), 1)
+        agent, samples = _prepare(before, rollout, knobs)
+        scheduled = {
+            "entropy_bonus": knobs["entropy_bonus"] * remaining,
+            "target_kl": knobs["target_kl"] * (0.2 + 0.8 * remaining) * pace**2,
+            "learning_rate": knobs["learning_rate"] * pace,
+        }
+        learn = functools.partial(
+            _gradient_step, old_log_std=agent.log_std, knobs=knobs | scheduled
         )
         minibatches = jax.tree.map(functools.partial(_deal, hands=config.minibatches), samples)
         agent, metrics = jax.lax.scan(
-            lambda agent, _: jax.lax.scan(descend, agent, minibatches), agent, length=config.epochs
+            lambda agent, _: jax.lax.scan(learn, agent, minibatches), agent, length=config.epochs
         )
 
         # Only now, so that the epochs saw observations exactly as the rollout did.
-        seen = jax.tree.map(_rows, rollout.observation)
+        seen = jax.tree.map(as_rows, rollout.observation)
         agent = dataclasses.replace(
             agent,
             policy=agent.policy.adapted(seen, samples.actor_inputs, samples.weight),
             critic_normalizer=agent.critic_normalizer.update(seen["critic"], samples.weight),
         )
-        return agent, jax.tree.map(jnp.mean, metrics) | {
+        metrics = jax.tree.map(jnp.mean, metrics) | {
             "ppo/learning_rate": agent.learning_rate,
             "ppo/std": jnp.exp(agent.log_std).mean(),
         }
+        agent, skipped = keep_if_finite(agent, before)
+        return agent, metrics | skipped
 
-    def _prepare(self, agent: Agent, rollout: Rollout) -> tuple[Agent, Samples]:
-        transition = rollout.transition
-        values = agent.value(rollout.observation)
-        final_values = agent.value(transition.final_observation)
-        advantage = _rows(
-            advantages(
-                transition, values, final_values, self.config.discount, self.config.gae_lambda
-            )
-        )
-        weight = _rows(~transition.diverged).astype(jnp.float32)
-        returns = advantage + _rows(values)
-        normalizer = agent.return_normalizer.update(returns, weight)
-        spread = Normalizer.create(()).update(advantage, weight)
-        observation, inputs, mean, action = jax.tree.map(_rows, rollout[:4])
-        return dataclasses.replace(agent, return_normalizer=normalizer), Samples(
-            actor_inputs=inputs,
-            critic_input=agent.critic_normalizer(observation["critic"]),
-            action=action,
-            mean=mean,
-            log_probability=_log_probability(action, mean, agent.log_std),
-            advantage=(advantage - spread.mean) / (jnp.sqrt(spread.variance) + 1e-8),
-            target=normalizer(returns),
-            weight=weight,
-        )
-
-    def _descend(
-        self,
-        agent: Agent,
-        batch: Samples,
-        *,
-        old_log_std: jax.Array,
-        entropy_bonus: jax.Array | float,
-        target_kl: jax.Array,
-        critic_learning_rate: jax.Array,
-    ) -> tuple[Agent, Metrics]:
-        """One gradient step for the actor and one for the critic."""
-
-        def actor_loss(parameters: tuple[Actor, jax.Array]) -> tuple[jax.Array, Metrics]:
-            network, log_std = parameters
-            policy = dataclasses.replace(agent.policy, network=network)
-            mean, guess = policy.outputs(batch.actor_inputs)
-            ratio = jnp.exp(_log_probability(batch.action, mean, log_std) - batch.log_probability)
-            clipped = jnp.clip(ratio, 1 - self.config.clip, 1 + self.config.clip)
-            gain = jnp.minimum(ratio * batch.advantage, clipped * batch.advantage)
-            loss = -jnp.mean(batch.weight * gain) - entropy_bonus * log_std.sum()
-            metrics = {"ppo/kl": jnp.mean(_kl(batch.mean, old_log_std, mean, log_std))}
-            if guess is not None:
-                error = jnp.mean(batch.weight[:, None] * (guess - batch.critic_input) ** 2)
-                loss += self.config.state_loss_weight * error
-                metrics["ppo/state_loss"] = error
-            return loss, metrics
-
-        def critic_loss(critic: MLP) -> jax.Array:
-            return jnp.mean(batch.weight * (critic(batch.critic_input)[:, 0] - batch.target) ** 2)
-
-        actor = agent.policy.network, agent.log_std
-        actor_gradient, metrics = jax.grad(actor_loss, has_aux=True)(actor)
-        value_loss, critic_gradient = jax.value_and_grad(critic_loss)(agent.critic)
-        learning_rate = _adapt(agent.learning_rate, metrics["ppo/kl"], target_kl)
-        (network, log_std), actor_optimizer = self._apply(
-            actor, actor_gradient, agent.actor_optimizer, learning_rate
-        )
-        critic, critic_optimizer = self._apply(
-            agent.critic, critic_gradient, agent.critic_optimizer, critic_learning_rate
-        )
-        return dataclasses.replace(
-            agent,
-            policy=dataclasses.replace(agent.policy, network=network),
-            log_std=jnp.clip(log_std, math.log(MIN_STD), 0),
-            critic=critic,
-            actor_optimizer=actor_optimizer,
-            critic_optimizer=critic_optimizer,
-            learning_rate=learning_rate,
-        ), metrics | {"ppo/value_loss": value_loss}
-
-    def _apply(
-        self, parameters: Any, gradient: Any, optimizer: optax.OptState, learning_rate: jax.Array
-    ) -> tuple[Any, optax.OptState]:
-        direction, optimizer = self._optimizer.update(gradient, optimizer)
-        return jax.tree.map(lambda p, d: p - learning_rate * d, parameters, direction), optimizer
-
-    def _start(self, seed: jax.Array, actor: Actor, critic: MLP) -> LearnerState:
-        key, env_key = jax.random.split(jax.random.PRNGKey(seed))
-        env_state, observation = self.env.reset(env_key, stagger=True)
-        return LearnerState(self._new_agent(actor, critic), env_state, observation, key)
-
-    def _new_agent(self, actor: Actor, critic: MLP) -> Agent:
-        config, spec = self.config, self.env.spec
-        sizes = spec.observation_sizes
-        log_std = jnp.full(spec.action_size, np.log(config.initial_std), jnp.float32)
-        return Agent(
-            policy=self._new_policy(actor),
-            log_std=log_std,
-            critic=critic,
-            critic_normalizer=Normalizer.create((sizes["critic"],)),
-            return_normalizer=Normalizer.create(()),
-            actor_optimizer=self._optimizer.init((actor, log_std)),
-            critic_optimizer=self._optimizer.init(critic),
-            learning_rate=jnp.float32(config.learning_rate),
-        )
-
-    def _new_policy(self, actor: Actor) -> Policy:
+    def _new_policy(self, actor: Actor, scale: jax.Array) -> Policy:
+        """With outputs in units of the noise, a gradient step means the same at any `scale`."""
         spec = self.env.spec
         normalizer = Normalizer.create((spec.observation_sizes["actor"],))
-        # In units of the noise, a gradient step means the same whatever the action's scale.
-        scale = jnp.float32(self.config.initial_std)
         if isinstance(actor, PixelNetwork):
             pixels = Normalizer.create(actor.arrange(jnp.zeros(spec.image)).shape)
             return PixelPolicy(normalizer, actor, scale, pixels, spec.action_size)
@@ -264,12 +188,88 @@ class PPO(Learner):
         return StatePolicy(normalizer, actor, scale, jax.tree.map(jnp.float32, mirror))
 
 
-def advantages(
+def _prepare(agent: Agent, rollout: Rollout, knobs: Knobs) -> tuple[Agent, Samples]:
+    transition = rollout.transition
+    values = agent.value(rollout.observation)
+    final_values = agent.value(transition.final_observation)
+    advantage = as_rows(
+        _advantages(transition, values, final_values, knobs["discount"], knobs["gae_lambda"])
+    )
+    weight = as_rows(~transition.diverged).astype(jnp.float32)
+    returns = advantage + as_rows(values)
+    normalizer = agent.return_normalizer.update(returns, weight)
+    spread = Normalizer.create(()).update(advantage, weight)
+    observation, inputs, mean, action = jax.tree.map(as_rows, rollout[:4])
+    return dataclasses.replace(agent, return_normalizer=normalizer), Samples(
+        actor_inputs=inputs,
+        critic_input=agent.critic_normalizer(observation["critic"]),
+        action=action,
+        mean=mean,
+        log_probability=_log_probability(action, mean, agent.log_std),
+        advantage=(advantage - spread.mean) / (jnp.sqrt(spread.variance) + 1e-8),
+        target=normalizer(returns),
+        weight=weight,
+    )
+
+
+def _gradient_step(
+    agent: Agent, batch: Samples, *, old_log_std: jax.Array, knobs: Knobs
+) -> tuple[Agent, Metrics]:
+    """One gradient step for the actor and one for the critic."""
+
+    def actor_loss(parameters: tuple[Actor, jax.Array]) -> tuple[jax.Array, Metrics]:
+        network, log_std = parameters
+        policy = dataclasses.replace(agent.policy, network=network)
+        mean, guess = policy.outputs(batch.actor_inputs)
+        ratio = jnp.exp(_log_probability(batch.action, mean, log_std) - batch.log_probability)
+        clipped = jnp.clip(ratio, 1 - knobs["clip"], 1 + knobs["clip"])
+        gain = jnp.minimum(ratio * batch.advantage, clipped * batch.advantage)
+        loss = -jnp.mean(batch.weight * gain) - knobs["entropy_bonus"] * log_std.sum()
+        metrics = {"ppo/kl": jnp.mean(_kl(batch.mean, old_log_std, mean, log_std))}
+        if guess is not None:
+            error = jnp.mean(batch.weight[:, None] * (guess - batch.critic_input) ** 2)
+            loss += knobs["state_loss_weight"] * error
+            metrics["ppo/state_loss"] = error
+        return loss, metrics
+
+    def critic_loss(critic: MLP) -> jax.Array:
+        return jnp.mean(batch.weight * (critic(batch.critic_input)[:, 0] - batch.target) ** 2)
+
+    actor = agent.policy.network, agent.log_std
+    actor_gradient, metrics = jax.grad(actor_loss, has_aux=True)(actor)
+    value_loss, critic_gradient = jax.value_and_grad(critic_loss)(agent.critic)
+    learning_rate = _adapt(agent.learning_rate, metrics["ppo/kl"], knobs["target_kl"])
+    (network, log_std), actor_optimizer = descend(
+        _optimizer(knobs), actor, actor_gradient, agent.actor_optimizer, learning_rate
+    )
+    critic, critic_optimizer = descend(
+        _optimizer(knobs),
+        agent.critic,
+        critic_gradient,
+        agent.critic_optimizer,
+        knobs["learning_rate"],
+    )
+    return dataclasses.replace(
+        agent,
+        policy=dataclasses.replace(agent.policy, network=network),
+        log_std=jnp.clip(log_std, math.log(MIN_STD), 0),
+        critic=critic,
+        actor_optimizer=actor_optimizer,
+        critic_optimizer=critic_optimizer,
+        learning_rate=learning_rate,
+    ), metrics | {"ppo/value_loss": value_loss}
+
+
+def _optimizer(knobs: Knobs) -> optax.GradientTransformation:
+    return optax.chain(optax.clip_by_global_norm(knobs["max_gradient_norm"]), optax.scale_by_adam())
+
+
+def _advantages(
     transition: Transition,
     values: jax.Array,
     final_values: jax.Array,
-    discount: float,
-    gae_lambda: float,
+    discount: jax.Array,
+    gae_lambda: jax.Array,
 ) -> jax.Array:
     """Generalized advantage estimates for arrays of shape (horizon, worlds).
 
@@ -304,11 +304,6 @@ def _kl(
 ) -> jax.Array:
     spread = (jnp.exp(2 * old_log_std) + jnp.square(old_mean - mean)) * jnp.exp(-2 * log_std)
     return (log_std - old_log_std + (spread - 1) / 2).sum(-1)
-
-
-def _rows(array: jax.Array) -> jax.Array:
-    """Merge the horizon and world axes."""
-    return jax.lax.collapse(array, 0, 2)
 
 
 def _deal(rows: jax.Array, hands: int) -> jax.Array:

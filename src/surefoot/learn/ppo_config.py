@@ -1,21 +1,23 @@
 """PPO's settings."""
 
 import dataclasses
-import itertools
 import math
+from typing import ClassVar, Self
 
 from surefoot.base.errors import require
-from surefoot.base.options import require_positive, require_within
+from surefoot.base.options import require_positive, require_widths, require_within
 from surefoot.envs.env import EnvSpec
 from surefoot.learn.encoder import final_grid
-from surefoot.learn.networks import Activation
+from surefoot.learn.learner import LearnerConfig
+from surefoot.learn.networks import Activation, weight_count
 
 # Below this the KL divergence is so sensitive that the learning rate collapses.
 MIN_STD = 0.01
+_FEWEST_WORLDS = 32
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PPOConfig:
+class PPOConfig(LearnerConfig):
     """Proximal policy optimization."""
 
     worlds: int = 256
@@ -61,6 +63,12 @@ class PPOConfig:
     state_loss_weight: float = 1.0
     """With cameras: how much the actor is also trained to guess what the critic sees."""
 
+    _algo: ClassVar[str] = "ppo"
+    _knobs: ClassVar[tuple[str, ...]] = (
+        *("discount", "gae_lambda", "clip", "learning_rate", "target_kl", "entropy_bonus"),
+        *("anneal_steps", "max_gradient_norm", "initial_std", "state_loss_weight"),
+    )
+
     def __post_init__(self) -> None:
         require_positive(self, "learner.", "worlds", "horizon", "epochs", "minibatches", "clip")
         require_positive(self, "learner.", "learning_rate", "target_kl", "max_gradient_norm")
@@ -68,11 +76,9 @@ class PPOConfig:
         require_within(self, "learner.", MIN_STD, 1, "initial_std")
         require_within(self, "learner.", 0, math.inf, "entropy_bonus", "anneal_steps")
         require_within(self, "learner.", 0, math.inf, "state_loss_weight")
-        if self.time_limit is not None:
-            require_positive(self, "learner.", "time_limit")
-        for name in ("actor_layers", "critic_layers", "encoder_kernels", "encoder_channels"):
-            widths = getattr(self, name)
-            require(min(widths, default=1) > 0, f"learner.{name} must be above 0, not {widths}.")
+        require_positive(self, "learner.", "time_limit")
+        require_widths(self, "learner.", "actor_layers", "critic_layers")
+        require_widths(self, "learner.", "encoder_kernels", "encoder_channels")
         require(
             len(self.encoder_kernels) == len(self.encoder_channels) > 0,
             "learner.encoder_kernels and learner.encoder_channels need one value for each layer, "
@@ -85,21 +91,14 @@ class PPOConfig:
         )
 
     def memory_needed(self, spec: EnvSpec) -> int:
-        """A low estimate, in bytes, of what an update holds at once."""
         samples = self.worlds * self.horizon
         sizes = spec.observation_sizes
         per_sample = (
             3 * sum(sizes.values()) + 3 * spec.action_size + max(self.critic_layers, default=0)
         )
         hidden = sum(self.actor_layers) + sum(self.critic_layers)
-        weights = sum(
-            a * b
-            for widths in (
-                (sizes["actor"], *self.actor_layers),
-                (sizes["critic"], *self.critic_layers),
-            )
-            for a, b in itertools.pairwise(widths)
-        )
+        weights = weight_count((sizes["actor"], *self.actor_layers))
+        weights += weight_count((sizes["critic"], *self.critic_layers))
         images = 0
         if spec.image is not None:
             cells = math.prod(final_grid(spec.image, self.encoder_kernels))
@@ -110,3 +109,15 @@ class PPOConfig:
         # Each weight has a gradient and two moments, in the old state, the new and the best.
         floats = samples * per_sample + 2 * hidden * samples // self.minibatches + 10 * weights
         return 4 * floats + images
+
+    def _size_in_words(self) -> tuple[str, str]:
+        return (
+            f"Training {self.worlds:,} worlds x {self.horizon:,} steps with layers "
+            f"{self.actor_layers} and {self.critic_layers}",
+            "Lower learner.worlds, learner.horizon or the layers' widths",
+        )
+
+    def _with_half_the_worlds(self) -> Self | None:
+        if self.worlds // 2 < max(_FEWEST_WORLDS, 2 * self.minibatches):
+            return None
+        return dataclasses.replace(self, worlds=self.worlds // 2)

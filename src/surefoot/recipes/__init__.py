@@ -3,17 +3,23 @@
 import dataclasses
 from typing import Any
 
+from surefoot.envs.gym_task import GymTask, gym_task
+from surefoot.learn.algorithms import Algorithm
+from surefoot.learn.learner import LearnerConfig
 from surefoot.learn.ppo_config import PPOConfig
+from surefoot.learn.sac_config import SACConfig, TQCConfig
 from surefoot.tasks.cartpole import CartpoleBalance, CartpoleBalancePixels, CartpoleSwingup
 from surefoot.tasks.fr3_reach import Fr3Reach, Fr3ReachPixels
 from surefoot.tasks.go1_walk import Go1Walk
+from surefoot.tasks.pendulum import Pendulum
 from surefoot.tasks.task import Task
 
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
     steps: int
-    learner: PPOConfig
+    learner: LearnerConfig
+    evaluations: int = 20
 
 
 # At 100 steps a second, what a push does to the cart shows only hundreds of steps later.
@@ -42,7 +48,9 @@ def _annealed(steps: int, learner: PPOConfig, **changes: Any) -> Recipe:
     return Recipe(steps, dataclasses.replace(learner, anneal_steps=steps, **changes))
 
 
-RECIPES: dict[type[Task], Recipe] = {
+_PENDULUM = _annealed(400_000, PPOConfig(worlds=64, minibatches=8, discount=0.95, target_kl=0.02))
+
+_PPO: dict[type, Recipe] = {
     Go1Walk: _annealed(
         8_000_000,
         PPOConfig(
@@ -67,13 +75,54 @@ RECIPES: dict[type[Task], Recipe] = {
     Fr3ReachPixels: _annealed(
         800_000, _PIXELS, discount=0.95, actor_layers=(128, 128), encoder_kernels=(4, 2)
     ),
+    Pendulum: _PENDULUM,
+    gym_task("Pendulum-v1"): _PENDULUM,
+    # Python steps these one by one, so many worlds gain nothing.
+    GymTask: Recipe(1_000_000, PPOConfig(worlds=16, horizon=128, minibatches=8, discount=0.99)),
+    Task: Recipe(2_000_000, PPOConfig()),
 }
 
-BUILT_IN = {task.__name__: task for task in RECIPES}
+_SMALL_SAC = SACConfig(learning_rate=2e-3, actor_layers=(64, 64), critic_layers=(64, 64))
+_SAC_CARTPOLE = dataclasses.replace(
+    _SMALL_SAC, worlds=64, updates_per_step=1 / 16, n_step=5, discount=0.99, tau=0.04
+)
 
-_GENERAL = Recipe(2_000_000, PPOConfig())
+
+def _changed(steps: int, learner: SACConfig, **changes: Any) -> Recipe:
+    return Recipe(steps, dataclasses.replace(learner, **changes), evaluations=10)
 
 
-def recipe_for(task: type[Task]) -> Recipe:
-    """The recipe of the nearest built-in task that this one extends, or a general one."""
-    return next((RECIPES[parent] for parent in task.__mro__ if parent in RECIPES), _GENERAL)
+_SAC_PENDULUM = _changed(10_000, _SMALL_SAC, worlds=10, learning_rate=3e-3, warmup_steps=500)
+
+# TQC uses these too.
+_SAC: dict[type, Recipe] = {
+    Go1Walk: _changed(
+        1_000_000,
+        SACConfig(),
+        worlds=256,
+        updates_per_step=1 / 32,
+        batch_size=256,
+        discount=0.97,
+        tau=0.05,
+        initial_temperature=0.01,
+        warmup_steps=5000,
+    ),
+    CartpoleBalance: _changed(240_000, _SAC_CARTPOLE, time_limit=300),
+    CartpoleSwingup: _changed(500_000, _SAC_CARTPOLE, time_limit=500, n_step=10),
+    Fr3Reach: _changed(80_000, _SMALL_SAC, worlds=32, updates_per_step=1 / 8, discount=0.9),
+    Pendulum: _SAC_PENDULUM,
+    gym_task("Pendulum-v1"): _SAC_PENDULUM,
+    GymTask: Recipe(250_000, SACConfig(worlds=8, discount=0.99, updates_per_step=0.5)),
+    Task: Recipe(250_000, SACConfig()),
+}
+
+BUILT_IN = {task.__name__: task for task in _PPO if issubclass(task, Task) and task is not Task}
+
+
+def recipe_for(task: type, algo: Algorithm) -> Recipe:
+    """The recipe of the task, or of the nearest one that it extends."""
+    recipes = _PPO if algo == "ppo" else _SAC
+    recipe = next(recipes[parent] for parent in task.__mro__ if parent in recipes)
+    if algo == "tqc":
+        return dataclasses.replace(recipe, learner=TQCConfig(**vars(recipe.learner)))
+    return recipe

@@ -2,7 +2,7 @@
 
 import dataclasses
 import importlib
-import inspect
+import re
 import sys
 import traceback
 import types
@@ -13,38 +13,41 @@ from typing import Any
 
 from surefoot.base.errors import InputError, require, unknown_name
 from surefoot.base.options import flatten, override
+from surefoot.envs.gym_task import GymTask, gym_task
 from surefoot.recipes import BUILT_IN
 from surefoot.tasks.task import Task
 
-# A built-in name, "file.py:Class", "module:Class", a class or an instance.
+# A built-in name, "gym:ID", "file.py:Class", "module:Class", a class or an instance.
 TaskLike = str | type[Task] | Task
 
-# Never read as modules, so that they stay free to name those libraries' environments.
-_OTHER_LIBRARIES = ("gym", "playground")
+_GYM = "gym:"
 
 
-def make_task(task: TaskLike, options: Mapping[str, Any] | None = None) -> Task:
-    if isinstance(task, str):
-        task = find_class(task)
-    if isinstance(task, type):
-        task = _instantiate(task)
-    require(isinstance(task, Task), f"{task!r} is neither a task's name nor a surefoot.Task.")
+def make_task(task: TaskLike, options: Mapping[str, Any] | None = None) -> Task | GymTask:
+    found = find_class(task) if isinstance(task, str) else task
+    made = _instantiate(found) if isinstance(found, type) else found
+    require(
+        isinstance(made, Task | GymTask), f"{task!r} is neither a task's name nor a surefoot.Task."
+    )
     # A round trip, so that an option which could not be stored is refused now.
-    return override(override(task, flatten(task)), options or {})
+    return override(override(made, flatten(made)), options or {})
 
 
-def find_class(name: str, source: Path | None = None) -> type[Task]:
+def find_class(name: str, source: Path | None = None) -> type[Task] | type[GymTask]:
     """`source` stands in for the content of the file that the name points to."""
+    if name.lower().startswith(_GYM):
+        return gym_task(name[len(_GYM) :])
     place, _, class_name = name.rpartition(":")
     if not place:
         require(not name.endswith(".py"), f"Name the task's class too, as in {name}:MyTask.")
         for known, task in BUILT_IN.items():
             if known.lower() == name.lower():
                 return task
+        require(not re.search(r"-v\d+$", name), f"For Gymnasium's {name}, write gym:{name}.")
         raise unknown_name("task", name, BUILT_IN)
 
     require(
-        place not in _OTHER_LIBRARIES,
+        place != "playground",  # never read as a module, so that it stays free for that library
         f"This Surefoot cannot train {place}: tasks. Name a built-in task, or my_file.py:MyTask.",
     )
     file = task_file(name)
@@ -106,12 +109,13 @@ def _is_task(value: object) -> bool:
     return isinstance(value, type) and issubclass(value, Task)
 
 
-def _instantiate(cls: type[Task]) -> Task:
-    require(_is_task(cls), f"{cls.__name__} is not a task: make it extend surefoot.Task.")
+def _instantiate(cls: type[Task] | type[GymTask]) -> Task | GymTask:
     require(
-        not inspect.isabstract(cls),
-        f"{cls.__name__} must define {', '.join(sorted(cls.__abstractmethods__))}.",
+        issubclass(cls, Task | GymTask),
+        f"{cls.__name__} is not a task: make it extend surefoot.Task.",
     )
+    missing = sorted(getattr(cls, "__abstractmethods__", ()))
+    require(not missing, f"{cls.__name__} must define {', '.join(missing)}.")
     for field in dataclasses.fields(cls):
         require(
             field.default is not dataclasses.MISSING

@@ -8,32 +8,31 @@ import jax
 from surefoot.base import machine
 from surefoot.base.errors import require
 from surefoot.base.layout import RunDirectory
+from surefoot.envs.gym_env import GymEnv
+from surefoot.envs.gym_task import GymTask
 from surefoot.envs.pixel_env import PixelEnv
 from surefoot.envs.task_env import TaskEnv
+from surefoot.learn.algorithms import LEARNERS
+from surefoot.learn.learner import Learner
 from surefoot.learn.policy import Policy
-from surefoot.learn.ppo import PPO
 from surefoot.runs.checkpoints import load_best
 from surefoot.runs.config import RunConfig
 from surefoot.runs.evaluation import Evaluator
+from surefoot.tasks.task import Task
+
+AnyEnv = TaskEnv | GymEnv
 
 
-def make_env(config: RunConfig, worlds: int, time_limit: int | None = None) -> TaskEnv:
-    kind = PixelEnv if config.task.pixels.cameras else TaskEnv
-    env = kind(config.task, worlds, config.physics, portable=config.portable, time_limit=time_limit)
+def make_env(config: RunConfig, worlds: int, time_limit: int | None = None) -> AnyEnv:
+    env = _env(config, worlds, time_limit)
     _require_room(env, 0, f"Simulating {worlds:,} worlds", "Ask for fewer worlds")
     return env
 
 
-def make_learner(config: RunConfig, env: TaskEnv) -> PPO:
-    settings = config.learner
-    _require_room(
-        env,
-        settings.memory_needed(env.spec),
-        f"Training {settings.worlds:,} worlds x {settings.horizon:,} steps with layers "
-        f"{settings.actor_layers} and {settings.critic_layers}",
-        "Lower learner.worlds, learner.horizon or the layers' widths",
-    )
-    return PPO(settings, env)
+def make_learner(config: RunConfig, env: AnyEnv) -> Learner:
+    learner = LEARNERS[config.algo](config.learner, env)
+    _require_room(env, config.learner.memory_needed(env.spec), *config.learner._size_in_words())
+    return learner
 
 
 def make_evaluator(config: RunConfig) -> Evaluator:
@@ -42,13 +41,23 @@ def make_evaluator(config: RunConfig) -> Evaluator:
 
 def open_policy(
     directory: RunDirectory, config: RunConfig, time_limit: int | None = None
-) -> tuple[TaskEnv, Policy, int]:
+) -> tuple[AnyEnv, Policy, int]:
     """A run's best policy, the step that it is from, and one world of its task."""
-    env = make_env(dataclasses.replace(config, physics="native"), 1, time_limit)
-    return env, *load_best(directory, PPO(config.learner, env))
+    if isinstance(config.task, Task):
+        config = dataclasses.replace(config, physics="native")
+    env = make_env(config, 1, time_limit)
+    return env, *load_best(directory, LEARNERS[config.algo](config.learner, env))
 
 
-def _require_room(env: TaskEnv, learner_bytes: int, work: str, fix: str) -> None:
+def _env(config: RunConfig, worlds: int, time_limit: int | None) -> AnyEnv:
+    task = config.task
+    if isinstance(task, GymTask):
+        return GymEnv(task, worlds, time_limit=time_limit)
+    kind = PixelEnv if task.pixels.cameras else TaskEnv
+    return kind(task, worlds, config.physics, portable=config.portable, time_limit=time_limit)
+
+
+def _require_room(env: AnyEnv, learner_bytes: int, work: str, fix: str) -> None:
     needed = env.worlds * env.bytes_per_world + learner_bytes
     if env.spec.image:
         height, width, channels = env.spec.image

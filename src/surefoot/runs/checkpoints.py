@@ -1,7 +1,9 @@
 """Checkpoints, which hold all that a run's future depends on, and the best policy."""
 
+import collections
 import dataclasses
 from collections.abc import Callable
+from concurrent import futures
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from surefoot.base.files import read_records
 from surefoot.base.layout import RunDirectory
 from surefoot.learn.learner import Learner, LearnerState
 from surefoot.learn.policy import Policy
-from surefoot.runs import arrays
+from surefoot.runs import arrays, replay_files
 from surefoot.runs.judge import Standing
 
 
@@ -23,6 +25,8 @@ class Checkpoint:
     step: int = 0
     seconds: float = 0.0
     standing: Standing = dataclasses.field(default_factory=Standing)
+    learning_seconds: float = 0.0
+    """The part of `seconds` that was not spent compiling or evaluating."""
 
 
 def checkpoint_files(directory: RunDirectory) -> list[Path]:
@@ -30,16 +34,55 @@ def checkpoint_files(directory: RunDirectory) -> list[Path]:
     return sorted(directory.checkpoints.glob("step-*.safetensors"), reverse=True)
 
 
-def save_checkpoint(directory: RunDirectory, checkpoint: Checkpoint, keep: int) -> None:
-    notes = {
-        "step": checkpoint.step,
-        "seconds": checkpoint.seconds,
-        "standing": dataclasses.asdict(checkpoint.standing),
-    }
-    path = directory.checkpoints / f"step-{checkpoint.step:012d}.safetensors"
-    arrays.save(path, {"state": checkpoint.state, "best": checkpoint.best_agent}, notes)
-    for old in checkpoint_files(directory)[keep:]:
-        old.unlink()
+class CheckpointWriter:
+    """Writes one checkpoint at a time, on a thread, while training goes on."""
+
+    def __init__(self, directory: RunDirectory, start: Checkpoint, keep: int) -> None:
+        self._directory, self._keep = directory, keep
+        self._thread = futures.ThreadPoolExecutor(1)
+        self._writing: futures.Future[None] | None = None
+        # The replay's `now` at each of the checkpoints that are kept, as far as they are known.
+        self._moments = collections.deque([_moment(start.state)], maxlen=keep)
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        self.wait()
+        replay, pieces, unneeded = checkpoint.state.replay, [], 0
+        if replay:
+            pieces = replay_files.copy_out(replay, since=self._moments[-1])
+            self._moments.append(_moment(checkpoint.state))
+            unneeded = self._moments[0] - replay.length if len(self._moments) == self._keep else 0
+        state = dataclasses.replace(checkpoint.state, replay=None)
+        frozen = dataclasses.replace(checkpoint, state=state)
+        self._writing = self._thread.submit(
+            self._write, frozen, self._moments[-1], pieces, unneeded
+        )
+
+    def wait(self) -> None:
+        """Until the last checkpoint is on disk. Raises whatever kept it from getting there."""
+        if self._writing:
+            self._writing.result()
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    def _write(
+        self, checkpoint: Checkpoint, moment: int, pieces: list[replay_files.Piece], unneeded: int
+    ) -> None:
+        folder = self._directory.checkpoints
+        for piece in pieces:
+            piece.write(folder)
+        notes = {
+            "step": checkpoint.step,
+            "seconds": checkpoint.seconds,
+            "learning_seconds": checkpoint.learning_seconds,
+            "standing": dataclasses.asdict(checkpoint.standing),
+            "replay_moment": moment,
+        }
+        tree = {"state": checkpoint.state, "best": checkpoint.best_agent}
+        arrays.save(folder / f"step-{checkpoint.step:012d}.safetensors", tree, notes)
+        for old in checkpoint_files(self._directory)[self._keep :]:
+            old.unlink()
+        replay_files.remove_before(folder, unneeded)
 
 
 def load_checkpoint(
@@ -53,14 +96,23 @@ def load_checkpoint(
         except arrays.DamagedFileError as error:
             damaged[path] = str(error)
             continue
-        state = learner.template()
-        template = {"state": state, "best": state.agent}
+        blank = learner.template()
+        template = {"state": dataclasses.replace(blank, replay=None), "best": blank.agent}
         tree = arrays.fill(template, _fit_worlds(stored, learner.env.worlds), path)
         for bad, reason in damaged.items():
             bad.replace(bad.with_suffix(".damaged"))
             on_damage(reason)
-        standing = Standing(**notes["standing"])
-        return Checkpoint(tree["state"], tree["best"], notes["step"], notes["seconds"], standing)
+        replay = blank.replay and replay_files.load_replay(
+            directory.checkpoints, blank.replay, notes["replay_moment"], on_damage
+        )
+        return Checkpoint(
+            state=dataclasses.replace(tree["state"], replay=replay),
+            best_agent=tree["best"],
+            step=notes["step"],
+            seconds=notes["seconds"],
+            standing=Standing(**notes["standing"]),
+            learning_seconds=notes.get("learning_seconds", 0.0),
+        )
     # The first update always makes a checkpoint, so a run that got further has lost them.
     if damaged or directory.policy.exists() or len(read_records(directory.metrics)) > 1:
         raise SurefootError(
@@ -88,6 +140,10 @@ def load_best(directory: RunDirectory, learner: Learner) -> tuple[Policy, int]:
         raise SurefootError(f"{error} `surefoot resume` restores it from a checkpoint.") from None
     template = learner.policy(learner.template().agent)
     return arrays.fill(template, stored, directory.best), notes["step"]
+
+
+def _moment(state: LearnerState) -> int:
+    return int(state.replay.now) if state.replay else 0
 
 
 def _fit_worlds(stored: arrays.Arrays, worlds: int) -> arrays.Arrays:

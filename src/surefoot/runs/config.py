@@ -5,13 +5,15 @@ import importlib.metadata
 import math
 import platform
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from surefoot.base.errors import InputError, require
 from surefoot.base.files import write_atomically
 from surefoot.base.layout import RunDirectory
-from surefoot.base.options import flatten, override, require_positive, require_within
-from surefoot.learn.ppo_config import PPOConfig
+from surefoot.base.options import convert, flatten, override, require_positive, require_within
+from surefoot.envs.gym_task import GymTask
+from surefoot.learn.algorithms import Algorithm
+from surefoot.learn.learner import LearnerConfig
 from surefoot.physics import EngineName
 from surefoot.recipes import recipe_for
 from surefoot.recipes.lookup import TaskLike, find_class, is_findable, make_task, task_file
@@ -56,10 +58,10 @@ class CheckpointConfig:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RunConfig:
-    task: Task
-    learner: PPOConfig
+    task: Task | GymTask
+    learner: LearnerConfig
     steps: int
-    algo: Literal["ppo"] = "ppo"
+    algo: Algorithm = "ppo"
     seed: int = 0
     physics: EngineName = "auto"
     portable: bool = False
@@ -74,16 +76,21 @@ class RunConfig:
     def __post_init__(self) -> None:
         require_positive(self, "", "steps")
         require_within(self, "", 0, _MAX_SEED, "seed")
+        require(
+            isinstance(self.task, Task) or self.physics == "auto",
+            f"A Gymnasium environment has its own physics, so leave out --physics {self.physics}.",
+        )
 
 
 def new_config(task: TaskLike, options: Mapping[str, Any]) -> RunConfig:
     """The task's recipe, with the options applied. A longer run gets longer schedules."""
-    task = make_task(task)
-    recipe = recipe_for(type(task))
-    evaluation = EvaluationConfig(every=recipe.steps // 20)
-    config = RunConfig(task=task, learner=recipe.learner, steps=recipe.steps, evaluation=evaluation)
+    made = make_task(task)
+    algo = convert("algo", options.get("algo", "ppo"), Algorithm)
+    recipe = recipe_for(type(made), algo)
+    evaluation = EvaluationConfig(every=recipe.steps // recipe.evaluations)
+    config = RunConfig(task=made, learner=recipe.learner, steps=recipe.steps, evaluation=evaluation)
     steps = override(config, options).steps
-    if recipe.learner.anneal_steps and steps > recipe.steps:
+    if getattr(recipe.learner, "anneal_steps", 0) and steps > recipe.steps:
         config = override(config, {"learner.anneal_steps": steps})
     return override(config, options)
 
@@ -114,8 +121,9 @@ def open_config(directory: RunDirectory, task: TaskLike | None = None) -> tuple[
             f"This run's task, {name}, was defined in a notebook or script. Open the run from "
             "Python, and pass the class as `task=`.",
         )
-        task = find_class(name, directory.task_source if directory.task_source.exists() else None)
-    return name, new_config(task, options)
+        if task_file(name) and directory.task_source.exists():
+            task = cast(type[Task], find_class(name, directory.task_source))
+    return name, new_config(task or name, options)
 
 
 def _versions() -> dict[str, str]:

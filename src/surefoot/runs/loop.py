@@ -9,11 +9,12 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from surefoot.base.errors import InputError, SurefootError, require
+from surefoot.base.errors import Diverged, InputError, Unstable
 from surefoot.base.files import remove_partial_files
 from surefoot.base.layout import RunDirectory
 from surefoot.learn.learner import Learner
-from surefoot.runs.checkpoints import Checkpoint, load_checkpoint, save_best, save_checkpoint
+from surefoot.runs.budget import Budget
+from surefoot.runs.checkpoints import Checkpoint, CheckpointWriter, load_checkpoint, save_best
 from surefoot.runs.config import RunConfig
 from surefoot.runs.evaluation import Evaluator
 from surefoot.runs.log import MetricsLog, record_incident
@@ -48,16 +49,22 @@ class Training:
         learner: Learner,
         evaluator: Evaluator,
         callbacks: Callbacks,
+        budget: Budget | None = None,
     ) -> None:
         self._directory, self._config, self._callbacks = directory, config, callbacks
         self._learner, self._evaluator = learner, evaluator
-        self._update = jax.jit(learner.update)
+        self.budget = budget or Budget(config.steps, config.evaluation.every)
+        self._has_compiled = False
         self._skipped = 0
         damage: list[str] = []
         restored = load_checkpoint(directory, learner, damage.append)
         if restored is None:
             state = learner.init(config.seed)
             restored = Checkpoint(state, state.agent)
+        elif not self.budget.is_spent(restored):
+            restored.state, inexact = learner.resume(restored.state)
+            if inexact:
+                callbacks.on_incident(inexact)
         self.now = restored
         for reason in damage:
             remedy = f"The run goes on from the checkpoint at step {restored.step:,}."
@@ -71,39 +78,43 @@ class Training:
         if self.now.step:
             self._save_best()  # the one on disk may be damaged, or from after the checkpoint
         saved_at = time.monotonic() if self.now.step else -math.inf
-        with contextlib.closing(MetricsLog(self._directory, self.now.step)) as log:
-            while self.now.step < self._config.steps:
+        checkpoints = CheckpointWriter(directory, self.now, self._config.checkpoint.keep)
+        with (
+            contextlib.closing(MetricsLog(directory, self.now.step)) as log,
+            contextlib.closing(checkpoints),
+        ):
+            while not self.budget.is_spent(self.now):
+                first = self.now.step == 0
                 metrics = self._iterate()
                 log.write(self.now.step, metrics)
-                stopping = self._callbacks.should_stop()
-                overdue = time.monotonic() - saved_at >= self._config.checkpoint.seconds
-                if stopping or overdue or self.now.step >= self._config.steps:
+                last = self._callbacks.should_stop() or self.budget.is_spent(self.now)
+                if last or time.monotonic() - saved_at >= self._config.checkpoint.seconds:
                     log.sync()  # or a power cut could leave a gap before the checkpoint
-                    save_checkpoint(self._directory, self.now, self._config.checkpoint.keep)
+                    checkpoints.save(self.now)
                     saved_at = time.monotonic()
+                if first or last:
+                    checkpoints.wait()
                 self._callbacks.on_update(self.now.step, metrics)
-                if stopping:
+                if last:
                     break
-        return self.now.step >= self._config.steps
+        return self.budget.is_spent(self.now)
 
     def _iterate(self) -> dict[str, float]:
         now, size, started = self.now, self._learner.steps_per_update, time.monotonic()
-        first = now.step == 0
-        now.state, arrays = self._update(
+        first, evaluations = now.step == 0, self.budget.evaluations(now)
+        now.state, arrays = self._learner.update(
             now.state, np.float32(now.step), np.float32(now.standing.pace)
         )
         metrics = {name: float(value) for name, value in jax.device_get(arrays).items()}
-        metrics["time/steps_per_second"] = size / (time.monotonic() - started)
+        seconds = time.monotonic() - started
+        metrics["time/steps_per_second"] = size / seconds
         now.step += size
+        now.learning_seconds += seconds if self._has_compiled else 0
+        self._has_compiled = True
         self._report_fault(int(metrics.pop("fault")), first)
         self._report_trouble(metrics, first)
 
-        every = self._config.evaluation.every
-        if (
-            first
-            or now.step // every > (now.step - size) // every
-            or now.step >= self._config.steps
-        ):
+        if first or self.budget.evaluations(now) > evaluations or self.budget.is_spent(now):
             metrics |= self._evaluate(first)
         now.seconds += time.monotonic() - started
         return metrics | {"time/seconds": now.seconds}
@@ -113,11 +124,11 @@ class Training:
         self._callbacks.on_phase("evaluating")
         result = self._evaluator(self._learner.policy(now.state.agent))
         self._report_fault(result.fault, first)
-        require(
-            not first or math.isfinite(result.mean),
-            "The physics blew up in every episode of the first evaluation. Shorten the model's "
-            "time step, or add damping or armature.",
-        )
+        if first and not math.isfinite(result.mean):
+            raise Unstable(
+                "The physics blew up in every episode of the first evaluation. Shorten the model's "
+                "time step, or add damping or armature."
+            )
         now.standing, verdict = now.standing.after(
             now.step, result.mean, result.standard_error, self._config.evaluation.patience
         )
@@ -153,14 +164,14 @@ class Training:
 
     def _report_trouble(self, metrics: dict[str, float], first: bool) -> None:
         diverged = metrics["train/diverged"] / self._learner.steps_per_update
-        require(
-            not (first and diverged > 0.5),
-            f"The physics blew up in {diverged:.0%} of the first steps. Shorten the model's time "
-            "step, add damping or armature, or weaken the motors.",
-        )
+        if first and diverged > 0.5:
+            raise Unstable(
+                f"The physics blew up in {diverged:.0%} of the first steps. Shorten the model's "
+                "time step, add damping or armature, or weaken the motors."
+            )
         self._skipped = self._skipped + 1 if metrics["train/skipped"] else 0
         if self._skipped >= _MOST_SKIPPED:
-            raise SurefootError(
+            raise Diverged(
                 f"{_MOST_SKIPPED} updates in a row gave weights that are not finite. Look for "
                 "huge rewards or observations in the task. The best policy so far is kept."
             )

@@ -1,13 +1,14 @@
 """Carries out the job in the file that the first argument names."""
 
 import errno
+import importlib
 import os
 import pickle
 import signal
 import sys
 from pathlib import Path
 
-from surefoot.base import messages
+from surefoot.base import machine, messages
 from surefoot.base.errors import Stopped, SurefootError
 
 
@@ -21,14 +22,16 @@ def main(job_file: Path) -> int:
     # A broken OpenGL can make `import mujoco` fail, and only a video's own process needs one.
     os.environ[messages.BACKEND_VARIABLE] = os.environ.get("MUJOCO_GL", "")
     os.environ["MUJOCO_GL"] = "disable"
+    machine.keep_to_share()
     messages.send("phase", name="starting")
     try:
         with job_file.open("rb") as file:
             sys.path += [folder for folder in pickle.load(file) if folder not in sys.path]
-            from surefoot.worker import jobs
-
             name, arguments = pickle.load(file)
-        result = getattr(jobs, name)(**arguments)
+        module, _, function = name.partition(".")
+        result = getattr(importlib.import_module(f"surefoot.worker.{module}"), function)(
+            **arguments
+        )
     except Stopped:
         messages.send("stopped")
         return 1

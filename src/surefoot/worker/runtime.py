@@ -1,16 +1,49 @@
-"""Sets JAX up for a run, and makes the fallbacks that the guard has asked for."""
+"""What jobs share: JAX's set-up, the guard's fallbacks, and the way back to the parent."""
 
 import dataclasses
 import os
+import signal
+import threading
+from collections.abc import Callable
 
 import jax
 
 from surefoot.base import machine, messages
+from surefoot.base.errors import Stopped
 from surefoot.base.files import cache_directory
+from surefoot.envs.gym_task import GymTask
 from surefoot.physics import EngineName, resolve
 from surefoot.runs.config import RunConfig
+from surefoot.runs.loop import Callbacks, Training
 
-_FEWEST_WORLDS = 32
+
+class StopRequests:
+    """Signals end the process at once until there is work to save, and after that ask to stop."""
+
+    def __init__(self) -> None:
+        self._asked = threading.Event()
+
+    def callbacks(self, on_update: Callable[[int, dict[str, float]], None]) -> Callbacks:
+        return Callbacks(
+            on_phase=phase,
+            on_update=on_update,
+            on_incident=lambda text: messages.send("warning", text=text),
+            should_stop=self._asked.is_set,
+        )
+
+    def run(self, training: Training) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda *_: self._asked.set())
+        if not training.run():
+            raise Stopped
+
+
+def phase(name: str) -> None:
+    messages.send("phase", name=name)
+
+
+def notice(text: str) -> None:
+    messages.send("notice", text=text)
 
 
 def prepare(config: RunConfig) -> RunConfig:
@@ -28,28 +61,29 @@ def prepare(config: RunConfig) -> RunConfig:
         f"{cores} CPU core{'s' * (cores > 1)}" if device.platform == "cpu" else device.device_kind
     )
     engine = f"{actual.physics} portable" if actual.portable else actual.physics
-    if config.physics == "auto" and not messages.fallbacks():
+    if isinstance(config.task, GymTask):
+        engine = "the environment's own"
+    elif config.physics == "auto" and not messages.fallbacks():
         engine += " (picked for this device)"
-    messages.send("notice", text=f"Physics: {engine}, on {place}.")
+    notice(f"Physics: {engine}, on {place}.")
     return actual
 
 
 def with_fallbacks(config: RunConfig) -> tuple[RunConfig, list[str]]:
     """The config after the fallbacks that are in force, and those that could still be made."""
     asked = messages.fallbacks()
+    learner = config.learner
+    for _ in range(asked.count("fewer-worlds")):
+        learner = learner._with_half_the_worlds() or learner
+    fewer = ["fewer-worlds"] if learner._with_half_the_worlds() else []
+    config = dataclasses.replace(config, learner=learner)
+    if isinstance(config.task, GymTask):
+        return config, fewer
     engine: EngineName = "native" if "native-physics" in asked else resolve(config.physics)
     portable = engine == "mjx" and ("portable" in asked or config.portable)
-    fewest = max(_FEWEST_WORLDS, 2 * config.learner.minibatches)
-    worlds = config.learner.worlds
-    worlds = max(worlds >> asked.count("fewer-worlds"), min(worlds, fewest))
-    possible = {
-        "portable": engine == "mjx" and not portable,
-        "native-physics": engine != "native",
-        "fewer-worlds": worlds >= 2 * fewest,
-    }
-    learner = dataclasses.replace(config.learner, worlds=worlds)
-    actual = dataclasses.replace(config, physics=engine, portable=portable, learner=learner)
-    return actual, [name for name in possible if possible[name]]
+    possible = {"portable": engine == "mjx" and not portable, "native-physics": engine != "native"}
+    actual = dataclasses.replace(config, physics=engine, portable=portable)
+    return actual, [name for name in possible if possible[name]] + fewer
 
 
 def use_compilation_cache() -> None:

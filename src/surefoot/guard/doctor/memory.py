@@ -6,12 +6,12 @@ from pathlib import Path
 import psutil
 
 from surefoot.guard.doctor.finding import Finding
-from surefoot.guard.doctor.settings import FRACTION_VARIABLES, fraction_of
+from surefoot.guard.doctor.settings import fraction_of
 from surefoot.guard.doctor.system import System
+from surefoot.guard.settings import DEFAULT_FRACTION, FRACTION_VARIABLES
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
-_DEFAULT_FRACTION = 0.75
 _LEAST_HOST_BYTES = 2 << 30
 _NO_PREALLOCATION = "export XLA_PYTHON_CLIENT_PREALLOCATE=false"
 
@@ -30,7 +30,7 @@ def findings(system: System) -> Iterator[Finding]:
         and system.environ.get("XLA_PYTHON_CLIENT_ALLOCATOR", "").lower() != "platform"
     )
     given = (fraction_of(system.environ.get(name, "")) for name in FRACTION_VARIABLES)
-    fraction = next(filter(None, given), _DEFAULT_FRACTION)
+    fraction = next(filter(None, given), DEFAULT_FRACTION)
     # A share above 1 is of unified memory, which the card need not hold.
     if not (system.cuda and system.cards and preallocates) or system.wants_cpu or fraction > 1:
         return

@@ -1,0 +1,70 @@
+"""`surefoot tune`."""
+
+import dataclasses
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import tyro
+
+from surefoot.base.text import printable, without_password
+from surefoot.cli.nested import parse_with_nested
+from surefoot.cli.shared import Algorithm, Count, GuardFlags, Physics
+from surefoot.compat import rl_zoo
+from surefoot.tuning.config import StudyConfig
+from surefoot.worker.client import DEFAULT_GUARD
+
+_USUAL_SEARCH = StudyConfig()
+
+
+@dataclasses.dataclass(frozen=True)
+class Tune:
+    """Search for the best settings. The same command continues the study, or joins it.
+
+    RL Zoo's flags work too. Options such as --learner.worlds are the same in every trial.
+    """
+
+    name: Annotated[str, tyro.conf.Positional, tyro.conf.arg(metavar="TASK")]
+    """A name from `surefoot tasks`, gym:ID, or my_file.py:MyTask."""
+    algo: Algorithm = "ppo"
+    """The learning algorithm."""
+    steps: Count = None
+    """Each trial's budget. None means the task's own."""
+    seconds: float | None = None
+    """A budget in time instead, which leaves out compiling and evaluating."""
+    evaluations: int = 4
+    """How often each trial is judged."""
+    space: Annotated[Path | None, tyro.conf.arg(metavar="FILE")] = None
+    """A TOML file of ranges and choices. None means the algorithm's usual ones."""
+    physics: Physics = "auto"
+    """The engine. auto is native on a CPU, and mjx on an accelerator."""
+    seed: int = 0
+    """Seeds the search, and every trial's training."""
+    out: Path | None = None
+    """The study's directory. None means ./studies/STUDY_NAME."""
+    search: Annotated[StudyConfig, tyro.conf.OmitArgPrefixes] = _USUAL_SEARCH
+    guard: GuardFlags = DEFAULT_GUARD
+
+
+def main(arguments: Sequence[str]) -> int:
+    # Parsers repeat the words that they refuse, so they are given no password to repeat.
+    words = [part for word in arguments for part in _split(word)]
+    hidden = {without_password(word): word for word in words}
+    notes: list[str] = []
+    safe = rl_zoo.translate([without_password(word) for word in words], notes.append)
+    flags, nested = parse_with_nested(Tune, "tune", safe)
+    for note in notes:
+        print(f"Note: {printable(note)}", file=sys.stderr)
+
+    from surefoot.api.tune import tune  # Optuna, which --help need not wait for
+
+    settings: dict[str, Any] = vars(flags) | vars(flags.search)
+    settings["storage"] = hidden.get(settings["storage"], settings["storage"])
+    del settings["search"]
+    print(printable(str(tune(settings.pop("name"), options=nested, **settings).path)))
+    return 0
+
+
+def _split(word: str) -> list[str]:
+    return word.split("=", 1) if word.startswith("--storage=") else [word]

@@ -1,0 +1,1 @@
+"""Other tools' flags and option names, translated here and nowhere else."""

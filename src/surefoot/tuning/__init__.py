@@ -1,0 +1,1 @@
+"""Optuna studies, with each trial in a guarded process of its own. No JAX."""

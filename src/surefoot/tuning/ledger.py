@@ -1,0 +1,35 @@
+"""A study as one process has it open."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import optuna
+from optuna.storages import BaseStorage
+
+from surefoot.base.layout import RunDirectory
+from surefoot.tuning.config import StudyConfig
+from surefoot.tuning.definition import Definition
+from surefoot.tuning.presence import Presence
+from surefoot.tuning.work import Work
+
+
+@dataclasses.dataclass(frozen=True)
+class Ledger:
+    study: optuna.Study
+    storage: BaseStorage
+    study_id: int
+    definition: Definition
+    config: StudyConfig
+    presence: Presence
+    task: Any
+    """Whatever the worker finds the task by."""
+    out: Path
+    say: Callable[[str], None]
+
+    def work(self, label: str, folder: str, options: Mapping[str, Any]) -> Work:
+        definition = self.definition
+        budget = {"seconds": definition.seconds, "evaluations": definition.evaluations}
+        directory = RunDirectory(self.out / f"{folder}-{definition.fingerprint(options)}")
+        return Work(label, directory, {"task": self.task, "options": options} | budget)

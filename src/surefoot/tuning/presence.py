@@ -1,0 +1,52 @@
+"""Which of the processes that work on a study are still there."""
+
+import contextlib
+import os
+import socket
+import time
+from pathlib import Path
+
+import psutil
+from optuna.storages import BaseStorage
+
+_SECONDS_BETWEEN_BEATS = 10.0
+GRACE_SECONDS = 90.0
+
+
+class Presence:
+    """Silence is timed by the listener's clock, so machines need not agree on the time."""
+
+    def __init__(self, storage: BaseStorage, study_id: int) -> None:
+        self._storage, self._study_id = storage, study_id
+        self.name = f"{_place()} {os.getpid()} {time.time_ns():x}"
+        self._beats, self._beaten_at = 0, -_SECONDS_BETWEEN_BEATS
+        self._heard: dict[str, tuple[int | None, float]] = {}
+
+    def beat(self) -> None:
+        if not self._beats or time.monotonic() - self._beaten_at >= _SECONDS_BETWEEN_BEATS:
+            self._beats, self._beaten_at = self._beats + 1, time.monotonic()
+            self._storage.set_study_system_attr(self._study_id, f"beat {self.name}", self._beats)
+
+    def is_gone(self, name: str) -> bool:
+        if name == self.name:
+            return False
+        if name.startswith(f"{_place()} ") and not _is_running(int(name.split()[-2])):
+            return True
+        beats = self._storage.get_study_system_attrs(self._study_id).get(f"beat {name}")
+        if name not in self._heard or self._heard[name][0] != beats:
+            self._heard[name] = beats, time.monotonic()
+        return time.monotonic() - self._heard[name][1] > GRACE_SECONDS
+
+
+def _place() -> str:
+    """The same for processes that can see each other's ids."""
+    with contextlib.suppress(OSError):
+        return f"{socket.gethostname()}/{Path('/proc/self/ns/pid').stat().st_ino}"
+    return socket.gethostname()
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.Error as error:
+        return not isinstance(error, psutil.NoSuchProcess)

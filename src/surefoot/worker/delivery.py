@@ -1,0 +1,52 @@
+"""Jobs that use a run's best policy."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from surefoot.base.errors import SurefootError
+from surefoot.base.files import Record, write_atomically
+from surefoot.base.layout import RunDirectory
+from surefoot.base.options import override
+from surefoot.deliver.export import export_policy
+from surefoot.learn.learner import Learner
+from surefoot.recipes.lookup import TaskLike
+from surefoot.runs.assembly import AnyEnv, make_evaluator, open_policy
+from surefoot.runs.config import RunConfig, open_config
+from surefoot.worker.runtime import phase, prepare
+
+
+def evaluate(directory: RunDirectory, task: TaskLike | None, options: Mapping[str, Any]) -> Record:
+    config = prepare(override(open_config(directory, task)[1], options))
+    evaluator = make_evaluator(config)
+    _, policy, step = open_policy(directory, config)
+    phase("evaluating")
+    result = evaluator(policy)
+    if not math.isfinite(result.mean):
+        raise SurefootError(
+            "The physics or the task blew up in every episode, so there is no score."
+        )
+    scores = {"return_mean": result.mean, "return_std": result.std}
+    scores |= {"episodes": len(result.returns), "step": step}
+    return scores | {name: value for name, value in result.measures.items() if name not in scores}
+
+
+def export(directory: RunDirectory, task: TaskLike | None) -> None:
+    export_best(directory, *open_config(directory, task))
+
+
+def export_best(directory: RunDirectory, name: str, config: RunConfig) -> None:
+    phase("exporting")
+    env, policy, step = open_policy(directory, config)
+    origin = {"task": name.rpartition(":")[2], "algo": config.algo, "seed": config.seed}
+    model = export_policy(env, policy, origin | {"step": step, "name": directory.path.name})
+    write_atomically(directory.policy, model.SerializeToString())
+
+
+def require_exportable(env: AnyEnv, learner: Learner) -> None:
+    """Find out now, not after the training, if the controller has no ONNX form."""
+    shapes = learner.policy(learner.template().agent)
+    export_policy(env, jax.tree.map(lambda leaf: np.ones(leaf.shape, leaf.dtype), shapes), {})
