@@ -1,4 +1,6 @@
+import importlib.metadata
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -6,18 +8,39 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from surefoot.base.files import cache_directory
 from surefoot.guard.doctor import probe_program
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
 
+# Tests spend most of their time compiling, and these halve it. Later JAX refuses the last one.
+QUICK_COMPILER = ["--xla_backend_optimization_level=0", "--xla_cpu_parallel_codegen_split_count=1"]
+if importlib.metadata.version("jaxlib").startswith("0.10."):
+    QUICK_COMPILER.append("--xla_cpu_use_fusion_emitters=false")
+os.environ.setdefault("XLA_FLAGS", " ".join(QUICK_COMPILER))
+
+# A shell's background job ignores Ctrl-C, and so would the commands that tests send it to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 @pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
-    """Keep tests away from the user's compilation cache and remembered remedies."""
+def private_cache(tmp_path_factory, worker_id):
+    """Keep tests away from the user's remembered remedies and compilation cache.
+
+    All processes of one test run share a compilation cache, so that few programs compile twice.
+    """
+    import jax
+
+    own = tmp_path_factory.getbasetemp()
+    programs = (own if worker_id == "master" else own.parent) / "xla"
+    programs.mkdir(exist_ok=True)
+    cache = tmp_path_factory.mktemp("cache")
+    (cache / "xla").symlink_to(programs)
+    jax.config.update("jax_compilation_cache_dir", str(programs))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SUREFOOT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("SUREFOOT_CACHE_DIR", str(cache))
         yield
 
 
@@ -28,17 +51,6 @@ def shared():
     if not path.is_dir():
         pytest.skip(f"the reference robots and logs are not at {path}; set SUREFOOT_REFERENCES")
     return path
-
-
-@pytest.fixture(scope="session")
-def compilation_cache(private_cache):
-    """Lets tests that build the same program in this process compile it once."""
-    import jax
-    from jax.experimental.compilation_cache import compilation_cache
-
-    compilation_cache.reset_cache()
-    compilation_cache.set_cache_dir(str(cache_directory() / "xla"))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import subprocess
 import sys
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
+import psutil
 
 import surefoot
 from surefoot.runs import arrays
@@ -92,6 +94,11 @@ def _learner_and_evaluator(config):
     return make_learner(config, make_env(config, config.learner.worlds)), make_evaluator(config)
 
 
+def as_shipped():
+    """An environment in which XLA compiles as it does for users, not as conftest.py has it."""
+    return {name: value for name, value in os.environ.items() if name != "XLA_FLAGS"}
+
+
 def start(*arguments, under=(), **popen):
     """The real command, in a process and a session of its own."""
     return subprocess.Popen(
@@ -110,7 +117,7 @@ def command(*arguments, **popen):
 
 
 def last_checkpoint(run):
-    return arrays.load(max(Path(run, "checkpoints").glob("*.safetensors")))
+    return arrays.load(max(Path(run, "checkpoints").glob("step-*.safetensors")))
 
 
 def assert_same_run(run, reference):
@@ -126,3 +133,11 @@ def assert_same_run(run, reference):
 def untimed_metrics(run):
     lines = map(json.loads, Path(run, "metrics.jsonl").read_text().splitlines())
     return [{k: v for k, v in line.items() if not k.startswith("time/")} for line in lines]
+
+
+def family(process):
+    return psutil.Process(process.pid).children(recursive=True)
+
+
+def worker_of(process):
+    return next(child for child in family(process) if child.cmdline()[-2:-1] == ["surefoot.worker"])

@@ -9,7 +9,17 @@ import time
 
 import psutil
 import pytest
-from support import PUCK_NAME, SMALL_FLAGS, UPDATE, assert_same_run, command, last_checkpoint, start
+from support import (
+    PUCK_NAME,
+    SMALL_FLAGS,
+    UPDATE,
+    assert_same_run,
+    command,
+    family,
+    last_checkpoint,
+    start,
+    worker_of,
+)
 
 import surefoot
 from surefoot.base.files import read_records
@@ -37,14 +47,6 @@ def wait_until(condition, process):
 def wait_for_update(run, update, process):
     metrics = RunDirectory(run).metrics
     wait_until(lambda: metrics.exists() and metrics.read_bytes().count(b"\n") >= update, process)
-
-
-def family(process):
-    return psutil.Process(process.pid).children(recursive=True)
-
-
-def worker_of(process):
-    return next(child for child in family(process) if child.cmdline()[-2:-1] == ["surefoot.worker"])
 
 
 def kill_everything(process):

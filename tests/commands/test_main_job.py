@@ -10,7 +10,7 @@ import jax
 import numpy as np
 import onnxruntime
 import pytest
-from support import SMALL, UPDATE, Puck, command
+from support import SMALL, UPDATE, Puck, as_shipped, command
 
 import surefoot
 from surefoot.cli import main
@@ -25,7 +25,9 @@ def reacher(tmp_path_factory):
     source = folder / "my task.py"
     source.write_text(EXAMPLE.read_text(), encoding="utf-8-sig", newline="\r\n")
     flags = ["--steps", "2e5", "--task.effort-cost", "0.01", "--learner.actor-layers", "32", "32"]
-    result = command("train", f"{source.name}:Reacher", *flags, "--no-video", cwd=folder)
+    result = command(
+        "train", f"{source.name}:Reacher", *flags, "--no-video", cwd=folder, env=as_shipped()
+    )
     assert result.returncode == 0, result.stderr
     source.unlink()
     return (folder / result.stdout.splitlines()[-1]).parent, result
@@ -52,7 +54,7 @@ def test_the_run_directory_is_whole(reacher):
 
 def test_eval_scores_the_best_policy(reacher):
     path, _ = reacher
-    scores = json.loads(command("eval", path, "--json").stdout)
+    scores = json.loads(command("eval", path, "--json", env=as_shipped()).stdout)
     assert scores["return_mean"] == surefoot.Run(path).metrics[-1]["eval/best_return"]
     assert scores["episodes"] == 32
     assert scores["return_std"] > 0
@@ -129,6 +131,9 @@ def test_tasks_and_help_list_what_there_is(capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["train", "go1walk", "--help"])
     assert "--task.push-speed" in capsys.readouterr().out
+    with pytest.raises(SystemExit, match="0"):
+        main(["tune", "gym:Pendulum-v1", "--algo=tqc", "--help"])
+    assert {"--learner.dropped-quantiles", "--trials"} <= set(capsys.readouterr().out.split())
 
 
 def test_every_public_name_is_there():

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 import onnxruntime
 import pytest
-from support import Puck
+from support import Puck, as_shipped
 
 import surefoot
 from surefoot.deliver.export import export_policy
@@ -159,7 +159,9 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit)
 
 
 def test_4096_worlds_are_the_first_thing_that_a_process_does():
-    result = subprocess.run([sys.executable, "-c", FIRST_THING], check=True, stdout=subprocess.PIPE)
+    result = subprocess.run(
+        [sys.executable, "-c", FIRST_THING], env=as_shipped(), check=True, stdout=subprocess.PIPE
+    )
     assert int(result.stdout) < 4e9
 
 

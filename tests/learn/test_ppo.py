@@ -1,4 +1,4 @@
-"""PPO on probe environments, whose right values and actions can be worked out by hand."""
+"""PPO on probe environments."""
 
 import dataclasses
 
@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from probes import Probe, aim
 
-from surefoot.envs.env import Env, EnvSpec, Transition
 from surefoot.learn.networks import Normalizer
 from surefoot.learn.ppo import PPO
 from surefoot.learn.ppo_config import PPOConfig
@@ -27,47 +27,13 @@ CONFIG = PPOConfig(
 )
 
 
-class Probe(Env):
-    """Each episode has a sign, which the critic sees. `rule(sign, age, action)` does the rest."""
-
-    worlds = CONFIG.worlds
-
-    def __init__(self, rule, *, blind=False, mirror=None):
-        self.rule, self.blind = rule, blind
-        self.spec = EnvSpec({"actor": 2, "critic": 2}, 1, 10, mirror)
-
-    def view(self, sign, age):
-        seen = jnp.stack([sign, age], axis=-1).astype(jnp.float32)
-        actor = seen * jnp.array([not self.blind, 1])
-        return {"actor": actor, "critic": seen, "mirrored": actor * jnp.array([-1, 1])}
-
-    def reset(self, key, *, stagger=False):
-        sign, age = jnp.resize(jnp.array([-1.0, 1.0]), self.worlds), jnp.zeros(self.worlds)
-        return (sign, age), self.view(sign, age)
-
-    def step(self, state, action, *, restart=True):
-        sign, age = state
-        outcome = {"reward": 0.0, "terminated": False, "truncated": False, "diverged": False}
-        outcome |= self.rule(sign, age, action[:, 0])
-        transition = Transition(
-            observation={},
-            final_observation=self.view(sign, age + 1),
-            fault=jnp.zeros(self.worlds, int),
-            reward_terms={},
-            measures={},
-            **{name: jnp.broadcast_to(value, self.worlds) for name, value in outcome.items()},
-        )
-        age = jnp.where(transition.done, 0, age + 1)
-        return (sign, age), dataclasses.replace(transition, observation=self.view(sign, age))
-
-
 def learn(probe, updates=200, pace=1.0, **settings):
     learner = PPO(dataclasses.replace(CONFIG, **settings), probe)
-    steps = np.arange(updates, dtype=np.float32) * learner.steps_per_update
-    state, metrics = jax.lax.scan(
-        lambda state, step: learner.update(state, step, pace), learner.init(0), steps
-    )
-    return state.agent, metrics
+    state, history = learner.init(0), []
+    for step in np.arange(updates, dtype=np.float32) * learner.steps_per_update:
+        state, metrics = learner.update(state, step, np.float32(pace))
+        history.append(metrics)
+    return state.agent, {name: np.array([line[name] for line in history]) for name in metrics}
 
 
 def values(agent, probe, signs, ages):
@@ -107,10 +73,6 @@ def test_the_critic_uses_what_only_it_sees_at_any_scale_of_reward(scale):
     probe = Probe(lambda sign, *_: {"reward": scale * sign, "terminated": True}, blind=True)
     agent, _ = learn(probe)
     np.testing.assert_allclose(values(agent, probe, [-1, 1], [0, 0]) / scale, [-1, 1], atol=0.05)
-
-
-def aim(sign, age, action):
-    return {"reward": -((action - 0.5 * sign) ** 2), "terminated": True}
 
 
 def actions(agent, probe):

@@ -23,7 +23,6 @@ from surefoot.runs.checkpoints import checkpoint_files
 from surefoot.runs.config import new_config
 
 CONFIG = new_config(Puck, SMALL | {"steps": 40 * UPDATE, "checkpoint.seconds": 0})
-pytestmark = pytest.mark.usefixtures("compilation_cache")
 
 
 def returns(directory):

@@ -10,7 +10,7 @@ import psutil
 from optuna.storages import BaseStorage
 
 _SECONDS_BETWEEN_BEATS = 10.0
-GRACE_SECONDS = 90.0
+_GRACE_SECONDS = 90.0
 
 
 class Presence:
@@ -35,7 +35,7 @@ class Presence:
         beats = self._storage.get_study_system_attrs(self._study_id).get(f"beat {name}")
         if name not in self._heard or self._heard[name][0] != beats:
             self._heard[name] = beats, time.monotonic()
-        return time.monotonic() - self._heard[name][1] > GRACE_SECONDS
+        return time.monotonic() - self._heard[name][1] > _GRACE_SECONDS
 
 
 def _place() -> str:

@@ -137,13 +137,7 @@ def _range(name: str, entry: Mapping[str, Any]) -> Range:
 
 
 def _distribution(name: str, entry: Range | list[Any], present: Any) -> BaseDistribution:
-    if isinstance(present, list):
-        require(
-            isinstance(entry, list) and all(isinstance(each, list | tuple) for each in entry),
-            f"{name} takes several values, so each of its choices is a list, as in "
-            f"[{json.dumps(present)}].",
-        )
-        assert isinstance(entry, list)
+    if isinstance(entry, list) and isinstance(present, list):
         return CategoricalDistribution([json.dumps(choice) for choice in entry])
     if isinstance(entry, list):
         return CategoricalDistribution(entry)

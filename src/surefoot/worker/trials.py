@@ -4,18 +4,18 @@ import contextlib
 import dataclasses
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from surefoot.base import messages
-from surefoot.base.errors import Diverged, InputError
+from surefoot.base.errors import Diverged, InputError, require
 from surefoot.base.files import Record, read_records
 from surefoot.base.layout import RunDirectory
-from surefoot.base.options import flatten
+from surefoot.base.options import flatten, override, spelt_as
 from surefoot.recipes.lookup import TaskLike, lasting_name
 from surefoot.runs.assembly import make_env, make_evaluator, make_learner
 from surefoot.runs.budget import Budget
-from surefoot.runs.config import new_config, save_config
+from surefoot.runs.config import RunConfig, new_config, save_config
 from surefoot.runs.loop import Training
 from surefoot.worker.runtime import StopRequests, phase, prepare
 
@@ -26,18 +26,31 @@ def plan(
     """Refuse what no trial could run. Returns the task's lasting name and all its options."""
     from surefoot.worker.delivery import require_exportable  # ONNX, which no trial needs
 
+    resolved = check_options(task, options, extremes)
+    config = prepare(new_config(task, options))
+    env = make_env(config, config.learner.worlds, config.learner.time_limit)
+    require_exportable(env, make_learner(config, env))
+    return {"task": lasting_name(task), "options": resolved}
+
+
+def check_options(
+    task: TaskLike, options: Mapping[str, Any], extremes: Mapping[str, Sequence[Any]]
+) -> Record:
+    """Returns all of a run's options, as JSON holds them."""
     config = new_config(task, options)
-    actual = prepare(config)
-    env = make_env(actual, actual.learner.worlds, actual.learner.time_limit)
-    require_exportable(env, make_learner(actual, env))
+    resolved = json.loads(json.dumps(flatten(config), default=os.fspath))
     for name, values in extremes.items():
+        usual = resolved[spelt_as(name, resolved)]
+        require(
+            not isinstance(usual, list) or all(isinstance(each, list | tuple) for each in values),
+            f"{name} takes several values, so each of its choices is a list, as in [{usual}].",
+        )
         for value in values:
-            with _blaming_the_search_space(name):
-                _require_possible(task, {**options, name: value}, extremes, name)
-    return {
-        "task": lasting_name(task),
-        "options": json.loads(json.dumps(flatten(config), default=os.fspath)),
-    }
+            try:
+                _require_possible(config, {name: value}, extremes)
+            except InputError as error:
+                raise InputError(f"In the search space, at {name}: {error}") from None
+    return resolved
 
 
 def trial(
@@ -79,23 +92,15 @@ def trial(
 
 
 def _require_possible(
-    task: TaskLike, options: Mapping[str, Any], extremes: Mapping[str, Sequence[Any]], name: str
+    config: RunConfig, change: Mapping[str, Any], extremes: Mapping[str, Sequence[Any]]
 ) -> None:
     """A value that the defaults rule out passes if another searched option can make it work."""
     try:
-        new_config(task, options)
+        override(config, change)
     except InputError:
-        for other in extremes.keys() - {name}:
+        for other in extremes.keys() - change.keys():
             for value in extremes[other]:
                 with contextlib.suppress(InputError):
-                    new_config(task, {**options, other: value})
+                    override(config, {**change, other: value})
                     return
         raise
-
-
-@contextlib.contextmanager
-def _blaming_the_search_space(name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"In the search space, at {name}: {error}") from None
