@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import psutil
@@ -28,12 +29,32 @@ def report_setting() -> None:
     report(python=platform.python_version(), cores=os.cpu_count(), **versions)
 
 
-def train(task: str, seed: int, out: Path) -> dict[str, float]:
-    """Run `surefoot train` with its defaults. Memory is the peak, summed over its processes."""
-    with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile("w+") as log:
+@contextlib.contextmanager
+def cold_cache() -> Iterator[dict[str, str]]:
+    """An environment in which nothing has been compiled."""
+    with tempfile.TemporaryDirectory() as cache:
         environment = os.environ | {"SUREFOOT_CACHE_DIR": cache}
         environment.pop("JAX_COMPILATION_CACHE_DIR", None)
-        command = [*SUREFOOT, "train", task, "--seed", str(seed), "--out", str(out)]
+        yield environment
+
+
+def install_peer(packages: Sequence[str], folder: Path) -> Path:
+    """The interpreter of a new environment."""
+    uv, python = [sys.executable, "-m", "uv", "--quiet"], folder / "bin/python"
+    subprocess.run([*uv, "venv", "--python", sys.executable, folder], check=True)
+    subprocess.run([*uv, "pip", "install", "--python", python, *packages], check=True)
+    return python
+
+
+def sbx_command(python: Path | None, scratch: Path) -> list[str]:
+    python = python or install_peer(("sbx-rl==0.28.0", "rl_zoo3==2.9.2", "optuna"), scratch / "sbx")
+    return [str(python.absolute()), str(Path(__file__).with_name("sbx_pendulum.py"))]
+
+
+def train(task: str, seed: int, out: Path, *flags: str) -> dict[str, float]:
+    """Run `surefoot train` with its defaults. Memory is the peak, summed over its processes."""
+    with cold_cache() as environment, tempfile.TemporaryFile("w+") as log:
+        command = [*SUREFOOT, "train", task, "--seed", str(seed), "--out", str(out), *flags]
         started, peak = time.monotonic(), 0
         process = psutil.Popen(command, env=environment, stdout=log, stderr=log)
         while process.poll() is None:

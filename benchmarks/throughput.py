@@ -1,8 +1,6 @@
 """Go1Walk's training steps/s and where its time goes, beside MuJoCo Playground's on its own Go1."""
 
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -10,7 +8,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import tyro
-from measuring import REFERENCES, json_from, report, report_setting
+from measuring import REFERENCES, install_peer, json_from, report, report_setting
 
 import surefoot
 from surefoot.physics import native
@@ -61,9 +59,7 @@ def time_shares() -> dict[str, float]:
 
 
 def playground_rate(scratch: Path) -> dict:
-    uv, python = [sys.executable, "-m", "uv", "--quiet"], scratch / "peer/bin/python"
-    subprocess.run([*uv, "venv", "--python", sys.executable, scratch / "peer"], check=True)
-    subprocess.run([*uv, "pip", "install", "--python", python, *PLAYGROUND], check=True)
+    python = install_peer(PLAYGROUND, scratch / "peer")
     (package,) = scratch.glob("peer/lib/*/site-packages/mujoco_playground")
     if (REFERENCES / "robots").is_dir():  # otherwise Playground downloads Menagerie
         (package / "external_deps").mkdir(exist_ok=True)

@@ -25,10 +25,11 @@ class Task:
 
 
 def plan(task, options, extremes):
-    return {"task": "Pretend", "options": OPTIONS | options}
+    answer = {"task": "Pretend", "file": None, "identity": {"task": "Pretend"}}
+    return answer | {"options": OPTIONS | options, "examples": {}, "essential": []}
 
 
-def trial(directory, task, options, seconds, evaluations):
+def trial(directory, task, options, judged_with, seconds, evaluations):
     note = {"pid": os.getpid(), "cores": machine.cores(), "cpus": machine.cpus()}
     with (directory.path / "starts").open("a") as file:
         print(json.dumps(note), file=file)

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -133,6 +134,15 @@ def assert_same_run(run, reference):
 def untimed_metrics(run):
     lines = map(json.loads, Path(run, "metrics.jsonl").read_text().splitlines())
     return [{k: v for k, v in line.items() if not k.startswith("time/")} for line in lines]
+
+
+def wait_until(condition, process):
+    deadline = time.monotonic() + 500
+    while not condition():
+        assert process.poll() is None, process.communicate()
+        if time.monotonic() > deadline:
+            process.kill()
+        time.sleep(0.002)
 
 
 def family(process):

@@ -12,7 +12,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from surefoot.api.functions import list_tasks, load
-from surefoot.base.errors import require
+from surefoot.base.errors import InputError, require
 from surefoot.envs.env import Observation, Transition
 from surefoot.envs.task_env import TaskEnv
 from surefoot.physics import EngineName
@@ -81,9 +81,9 @@ class Env(gymnasium.Env[Any, np.ndarray]):
         *,
         physics: EngineName = "auto",
         options: Mapping[str, Any] | None = None,
-        render_mode: None = None,
+        render_mode: str | None = None,
     ) -> None:
-        require(render_mode is None, "This environment does not render. Use `surefoot play`.")
+        """`render_mode` is accepted, since libraries pass one unasked, and has no effect."""
         self._worlds = _Worlds(task, 1, physics, options)
         self.dt = self._worlds.control_dt
         self.action_space = self._worlds.action_space
@@ -99,6 +99,9 @@ class Env(gymnasium.Env[Any, np.ndarray]):
         seen, reward, terminated, truncated, info = _row(_answer(self._worlds, transition), 0)
         return seen, float(reward), bool(terminated), bool(truncated), info
 
+    def render(self) -> None:
+        raise InputError("This environment does not render. `surefoot play` films a run.")
+
 
 class VectorEnv(gymnasium.vector.VectorEnv[Any, np.ndarray, np.ndarray]):
     """Many worlds, stepped as one batch, in any of Gymnasium's auto-reset modes."""
@@ -111,7 +114,11 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, np.ndarray, np.ndarray]):
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         physics: EngineName = "auto",
         options: Mapping[str, Any] | None = None,
+        max_episode_steps: int | None = None,
+        render_mode: str | None = None,
     ) -> None:
+        if max_episode_steps:
+            options = {"task.episode_length": max_episode_steps, **(options or {})}
         self._mode = AutoresetMode(autoreset_mode)
         self.metadata = {"autoreset_mode": self._mode}
         self.num_envs, self._worlds = num_envs, _Worlds(task, num_envs, physics, options)

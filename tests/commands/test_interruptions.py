@@ -18,6 +18,7 @@ from support import (
     family,
     last_checkpoint,
     start,
+    wait_until,
     worker_of,
 )
 
@@ -36,12 +37,6 @@ def undisturbed(tmp_path_factory):
     result = command(*TRAIN, "--out", out)
     assert result.returncode == 0, result.stderr
     return out
-
-
-def wait_until(condition, process):
-    while not condition():
-        assert process.poll() is None, process.communicate()
-        time.sleep(0.002)
 
 
 def wait_for_update(run, update, process):

@@ -1,17 +1,21 @@
 """What users type for a study: search spaces, config files, storages and RL Zoo's flags."""
 
+import dataclasses
 import shlex
 import tomllib
 
+import optuna
 import pytest
 from made_up import nvidia_smi
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+from support import Puck
 
 import surefoot
 from surefoot.base.option_files import read_config_file, read_toml
 from surefoot.base.options import flatten
 from surefoot.cli import main
 from surefoot.compat import rl_zoo
+from surefoot.guard import settings
 from surefoot.runs.config import new_config
 from surefoot.tuning.definition import Definition
 from surefoot.tuning.shares import shares
@@ -33,10 +37,9 @@ episode_length = 100
 """
 
 
-def define(text, **given):
+def define(text, task="Pendulum", **given):
     space, given = parse_space(tomllib.loads(text)), given | {"algo": "tqc"}
-    options = trials.check_options("Pendulum", given, extremes(space))
-    return Definition.of("Pendulum", options, given, space, None, 4)
+    return Definition.of(trials.describe(task, given, extremes(space)), given, space, None, 4)
 
 
 def test_each_option_gets_the_distribution_of_its_type():
@@ -80,7 +83,7 @@ def test_a_wrong_search_space_is_refused_by_name(text, message):
 def test_every_default_space_holds_only_values_that_work(algo):
     options = flatten(new_config("Go1Walk", {"algo": algo}))
     space = default_space(options)
-    trials.check_options("Go1Walk", {"algo": algo}, extremes(space))
+    trials.describe("Go1Walk", {"algo": algo}, extremes(space))
     assert distributions(space, options).keys() == space.keys()
 
 
@@ -121,6 +124,8 @@ def test_a_file_that_cannot_be_read_is_refused(content, message, tmp_path):
         "mysql://me:hunter2@localhost/db",
         "postgresql://me:hunter2@/db?host={}",
         "postgresql:///db?host={}&password=hunter2",
+        "postgresql://localhost:1/db?password=a@hunter2",
+        "host=localhost password=hunter2",
     ],
 )
 def test_no_message_shows_a_password(url, tmp_path, capsys):
@@ -130,6 +135,37 @@ def test_no_message_shows_a_password(url, tmp_path, capsys):
     with pytest.raises(SystemExit):
         main(["tune", "Pendulum", "--storge", url, f"--storag={url}"])
     assert "hunter2" not in str(refusal.value) + "".join(capsys.readouterr())
+
+
+@dataclasses.dataclass(frozen=True)
+class Adjustable(Puck):
+    bonus: float | None = None
+
+
+def test_trials_are_judged_on_one_task_as_far_as_their_policies_can_run_on_it():
+    text = "[task]\nbonus = {low = 0, high = 1}\nepisode_length = [5]\ncontrol_dt = [0.1]"
+    definition = define(text, Adjustable)
+    assert definition.space["task.bonus"] == FloatDistribution(0, 1)
+    drawn = {"task.bonus": 0.5, "task.episode_length": 5, "task.control_dt": 0.1}
+    expected = {"task.bonus": None, "task.episode_length": 20, "task.control_dt": 0.1}
+    assert definition.judged_with(definition.options_for(drawn)) == expected
+
+
+def test_another_task_of_the_same_name_does_not_continue_a_study(tmp_path):
+    def agree(study, task):
+        define("learner.tau = [0.1]", task).agreed_with(study, "here")
+
+    agree(study := optuna.create_study(direction="maximize"), Adjustable(bonus=1))
+    with pytest.raises(surefoot.InputError, match=r"another task.bonus \(1"):
+        agree(study, Adjustable(bonus=2))
+
+    (file := tmp_path / "mine.py").write_text("from support import Puck")
+    agree(study := optuna.create_study(direction="maximize"), f"{file}:Puck")
+    file.write_text("from support import Puck  # edited")
+    with pytest.raises(surefoot.InputError, match="another task file"):
+        agree(study, f"{file}:Puck")
+    with pytest.raises(surefoot.InputError, match="does not maximize"):
+        agree(optuna.create_study(), "Pendulum")
 
 
 def test_a_file_that_is_no_journal_is_left_alone(tmp_path):
@@ -153,20 +189,23 @@ def test_cards_and_their_memory_are_divided(tmp_path, monkeypatch):
             "0.45",
         )
         assert "XLA_PYTHON_CLIENT_MEM_FRACTION" not in share
+        raised = settings._move_memory_fraction(settings.Settings(share), up=True)
+        assert raised.get("XLA_CLIENT_MEM_FRACTION") == "0.475"
 
 
 def test_rl_zoos_other_flags_are_translated_or_noted():
     notes = []
     line = (
-        "--env=A-v0 --gym-packages mine --env-kwargs g:9.8 'name:\"x\"' -params gamma:0.9 "
+        "--env=A-v0 --gym-packages mine --env-kwargs g:9.8 'name:\"x\"' "
+        "-params gamma:0.9 train_freq:8 --algo sac --log-interval -2 "
         "--max-total-trials 7 --n-trials 3 --seed -1 --sampler auto -tags a b -P --no-optim-plots"
     )
     assert rl_zoo.translate(shlex.split(line), notes.append) == [
-        "gym:mine:A-v0",
+        *("gym:mine:A-v0", "--algo", "sac"),
         '--task.kwargs={"g": 9.8, "name": "x"}',
-        "--learner.discount=0.9",
+        *("--learner.discount=0.9", "--learner.horizon=8", "--learner.updates_per_step=0.125"),
         *("--trials", "7", "--no-plots"),
     ]
-    assert [note.split()[0] for note in notes] == ["--sampler", "-tags", "-P"]
+    assert [note.split()[0] for note in notes] == ["--log-interval", "--sampler", "-tags", "-P"]
     with pytest.raises(surefoot.InputError, match="Did you mean gamma"):
         rl_zoo.translate(["-params", "gama:0.9"], notes.append)

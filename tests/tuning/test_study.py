@@ -6,7 +6,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 import uuid
 
 import optuna
@@ -15,6 +14,7 @@ import psycopg
 import pytest
 import sqlalchemy
 from optuna.storages.journal import JournalFileBackend
+from support import wait_until
 
 import surefoot
 from surefoot.base import machine
@@ -45,10 +45,8 @@ def states(place):
     return [trial.state.name for trial in load(place).trials]
 
 
-def wait_for_starts(out, count, process):
-    while len(list(out.glob("trials/*/starts"))) < count:
-        assert process.poll() is None, process.communicate()
-        time.sleep(0.02)
+def starts(*outs):
+    return sum(len(read_records(path)) for out in outs for path in out.glob("trials/*/starts"))
 
 
 def with_fates(out, fates, **settings):
@@ -99,7 +97,7 @@ def test_a_study_that_is_killed_and_then_stopped_goes_on_where_it_was(tmp_path):
     out, gate = tmp_path / "study", tmp_path / "gate"
     gate.touch()
     with start(out, gate, trials=6) as process:
-        wait_for_starts(out, 4, process)
+        wait_until(lambda: starts(out) == 4, process)
         process.kill()
     assert states(out) == ["COMPLETE"] * 2 + ["RUNNING"] * 2
     drawn = [trial.params for trial in load(out).trials]
@@ -107,9 +105,7 @@ def test_a_study_that_is_killed_and_then_stopped_goes_on_where_it_was(tmp_path):
         journal.write('{"op_code":5,"worker_id":"torn')
 
     with start(out, gate, trials=6) as process:
-        while any(len(read_records(path)) < 2 for path in out.glob("trials/00[23]*/starts")):
-            assert process.poll() is None, process.communicate()
-            time.sleep(0.02)
+        wait_until(lambda: starts(out) == 6, process)
         process.send_signal(signal.SIGINT)
         assert "The same command continues the study" in process.communicate()[1]
     assert states(out) == ["COMPLETE"] * 2 + ["WAITING"] * 2
@@ -129,7 +125,10 @@ def test_a_study_refuses_other_settings_and_takes_more_trials(tmp_path):
     tune(tmp_path, trials=2, storage=storage, steps=50, physics="native")
     assert states(storage) == ["COMPLETE"] * 2
 
-    theirs = optuna.create_study(storage=storage, study_name="theirs")
+    tune(tmp_path, trials=1, steps=50)
+    assert len(list(tmp_path.glob("trials/000-*"))) == 2
+
+    theirs = optuna.create_study(storage=storage, study_name="theirs", direction="maximize")
     theirs.tell(theirs.ask(), 1)
     with pytest.raises(surefoot.InputError, match="is not Surefoot's"):
         tune(tmp_path, storage=storage, study_name="theirs")
@@ -137,8 +136,10 @@ def test_a_study_refuses_other_settings_and_takes_more_trials(tmp_path):
 
 def test_trials_that_all_fail_stop_the_study_with_the_reason(tmp_path):
     with pytest.raises(surefoot.SurefootError, match=r"10 trials in a row .*ZeroDivisionError"):
-        tune(tmp_path, space={"task.fate": ["raise"]}, trials=500)
-    assert states(tmp_path) == ["FAIL"] * 10
+        tune(tmp_path, space={"task.fate": ["raise"]}, trials=500, jobs=2)
+    assert sorted(states(tmp_path))[:10] == ["FAIL"] * 10
+    assert states(tmp_path)[11:] == []
+    assert "RUNNING" not in states(tmp_path)
 
 
 @pytest.fixture
@@ -158,9 +159,7 @@ def test_two_machines_share_a_study_and_one_takes_over_from_the_other(postgres, 
     gate.touch()
     settings = {"trials": 8, "storage": postgres, "finalists": 1, "reruns": 1}
     dying, surviving = (start(out, gate, machine=out.name, **settings) for out in outs)
-    while sum(len(list(out.glob("trials/*/starts"))) for out in outs) < 6:
-        assert dying.poll() is surviving.poll() is None
-        time.sleep(0.02)
+    wait_until(lambda: starts(*outs) == 6, dying)
     dying.kill()
     gate.unlink()
     told = dying.communicate()[1] + surviving.communicate()[1]

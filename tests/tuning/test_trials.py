@@ -2,12 +2,11 @@
 
 import json
 import os
-import time
 
 import optuna
 import pytest
 from optuna.storages.journal import JournalFileBackend
-from support import SMALL, Puck, command, start, worker_of
+from support import SMALL, Puck, command, start, wait_until, worker_of
 
 import surefoot
 from surefoot.base.files import read_records
@@ -25,19 +24,16 @@ learner.tau = { low = 0.01, high = 0.1 }
 learner.discount = { low = 0.9, high = 0.99 }
 learner.updates_per_step = { low = 0.01, high = 0.02 }
 learner.dropped_quantiles = { low = 0, high = 3 }
-task.kwargs = ['{"g": 9}']
 """
 
 
 def test_rl_zoos_line_survives_a_kill_and_its_winner_trains_again_to_the_same_score(tmp_path):
     (tmp_path / "space.toml").write_text(SPACE)
     shorter = ["--n-trials", 1, "--reruns", 0, "--no-plots", "--space", "space.toml"]
-    shorter += ["--eval-episodes", 2, "--checkpoint.seconds", 0]
+    shorter += ["--env-kwargs", "g:9", "--eval-episodes", 2, "--checkpoint.seconds", 0]
     out = tmp_path / "studies" / "Pendulum-v1-tqc"
     with start("tune", *RL_ZOO.split(), *shorter, cwd=tmp_path) as process:
-        while not any(out.glob("trials/*/checkpoints/step-*")):
-            assert process.poll() is None, process.communicate()
-            time.sleep(0.01)
+        wait_until(lambda: any(out.glob("trials/*/checkpoints/step-*")), process)
         worker_of(process).kill()
         printed, told = process.communicate()
     assert printed == "studies/Pendulum-v1-tqc/best.toml\n", told
@@ -70,14 +66,18 @@ def trial(tmp_path, monkeypatch):
     """In this process, whose signals and JAX settings it must leave alone."""
     monkeypatch.setattr("signal.signal", lambda *_: None)
     monkeypatch.setattr(trials, "prepare", lambda config: config)
-    return lambda options, seconds: trials.trial(
-        RunDirectory(tmp_path), Puck, SMALL | options, seconds, 2
-    )
+
+    def run(options, seconds, judged_with=()):
+        directory = RunDirectory(tmp_path)
+        return trials.trial(directory, Puck, SMALL | options, dict(judged_with), seconds, 2)
+
+    return run
 
 
 def test_a_budget_in_seconds_counts_only_learning_and_outlasts_the_steps(trial, tmp_path):
-    result = trial({"steps": 1}, 0.3)
+    result = trial({"steps": 1}, 0.3, {"task.episode_length": 7})
     lines = read_records(tmp_path / "metrics.jsonl")
+    assert lines[-1]["eval/episode_length"] == 7
     spent = [512 / line["time/steps_per_second"] for line in lines[1:]]
     assert sum(spent[:-1]) < 0.3 <= sum(spent) + 1e-6
     assert result == {"score": lines[-1]["eval/best_return"], "steps": lines[-1]["step"]}

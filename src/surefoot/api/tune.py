@@ -75,13 +75,13 @@ def tune(
             on_message=lambda message: None,
             on_output=display.output,
         )
-        name = folder_name(plan["task"])
-        definition = Definition.of(name, plan["options"], given, searched, seconds, evaluations)
-        study_name = config.study_name or f"{name}-{plan['options']['algo']}"
+        definition = Definition.of(plan, given, searched, seconds, evaluations)
+        study_name = config.study_name or f"{folder_name(plan['task'])}-{plan['options']['algo']}"
         config = dataclasses.replace(config, study_name=study_name)
         folder = Path("studies", folder_name(study_name)) if out is None else Path(out)
         _require_writable(folder)
-        with open_ledger(task, definition, config, folder, display.notice) as ledger:
+        source = Path(plan["file"]).read_bytes() if plan["file"] else None
+        with open_ledger(task, source, definition, config, folder, display.notice) as ledger:
             return conduct(ledger, plan["task"], guard or DEFAULT_GUARD, display.warning)
     except Interrupted as stop:
         raise interruption(stop.signal, "Stopped. The same command continues the study.") from None

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import tyro
 
+from surefoot.base.errors import require
 from surefoot.base.text import printable, without_password
 from surefoot.cli.nested import parse_with_nested
 from surefoot.cli.shared import Algorithm, Count, GuardFlags, Physics
@@ -48,23 +49,25 @@ class Tune:
 
 
 def main(arguments: Sequence[str]) -> int:
-    # Parsers repeat the words that they refuse, so they are given no password to repeat.
-    words = [part for word in arguments for part in _split(word)]
-    hidden = {without_password(word): word for word in words}
     notes: list[str] = []
-    safe = rl_zoo.translate([without_password(word) for word in words], notes.append)
-    flags, nested = parse_with_nested(Tune, "tune", safe)
+    words = rl_zoo.translate(arguments, notes.append)
+    # A parser repeats the words that it refuses, so it first gets them without any password.
+    parse_with_nested(Tune, "tune", [*map(_masked, words)])
+    flags, nested = parse_with_nested(Tune, "tune", words)
+    require("://" not in flags.name, "A URL is no task. Put --storage before it, and name a task.")
     for note in notes:
         print(f"Note: {printable(note)}", file=sys.stderr)
 
     from surefoot.api.tune import tune  # Optuna, which --help need not wait for
 
     settings: dict[str, Any] = vars(flags) | vars(flags.search)
-    settings["storage"] = hidden.get(settings["storage"], settings["storage"])
     del settings["search"]
     print(printable(str(tune(settings.pop("name"), options=nested, **settings).path)))
     return 0
 
 
-def _split(word: str) -> list[str]:
-    return word.split("=", 1) if word.startswith("--storage=") else [word]
+def _masked(word: str) -> str:
+    flag, equals, value = word.partition("=")
+    return (
+        flag + equals + without_password(value) if flag.startswith("--") else without_password(word)
+    )

@@ -2,9 +2,12 @@
 
 import ast
 import json
+import re
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
+from surefoot.base import machine
 from surefoot.base.errors import InputError, require, unknown_name
 
 _RENAMED = {
@@ -46,17 +49,23 @@ _ARITY: dict[str, int | None] = {
     **dict.fromkeys(("-params", "--hyperparams", "--env-kwargs", "--gym-packages")),
     **{flag: arity for flag, (arity, _) in _WHY_IGNORED.items()},
 }
-_HYPERPARAMETERS = {
-    **{name: name for name in ("learning_rate", "batch_size", "buffer_size", "tau", "gae_lambda")},
-    "gamma": "discount",
-    "n_envs": "worlds",
+_SHARED = {"learning_rate": "learning_rate", "gamma": "discount", "n_envs": "worlds"}
+_PPO = _SHARED | {
+    "n_steps": "horizon",
+    "n_epochs": "epochs",
+    "gae_lambda": "gae_lambda",
+    "clip_range": "clip",
+    "ent_coef": "entropy_bonus",
+    "max_grad_norm": "max_gradient_norm",
+}
+_OFF_POLICY = _SHARED | {
+    **{name: name for name in ("batch_size", "buffer_size", "tau")},
+    "n_steps": "n_step",
     "train_freq": "horizon",
+    "gradient_steps": "updates_per_step",
     "learning_starts": "warmup_steps",
     "policy_delay": "actor_every",
     "top_quantiles_to_drop_per_net": "dropped_quantiles",
-    "n_epochs": "epochs",
-    "clip_range": "clip",
-    "max_grad_norm": "max_gradient_norm",
 }
 
 
@@ -70,6 +79,8 @@ def translate(arguments: Sequence[str], note: Callable[[str], None]) -> list[str
         task = [":".join(["gym", *packages, *env])]
     if total := flags.pop("--max-total-trials", None):
         flags["--n-trials"] = total
+    if flags.get("--n-jobs") == ["-1"]:
+        flags["--n-jobs"] = [str(machine.cores())]
 
     for flag, values in flags.items():
         if flag in _RENAMED:
@@ -83,16 +94,28 @@ def translate(arguments: Sequence[str], note: Callable[[str], None]) -> list[str
         elif flag == "--no-optim-plots":
             words.append("--no-plots")
         elif flag == "--env-kwargs":
-            words.append(f"--task.kwargs={json.dumps(_pairs(flag, values), default=list)}")
+            words.append(f"--task.kwargs={json.dumps(_pairs(flag, values))}")
         elif flag in ("-params", "--hyperparams"):
-            for name, value in _pairs(flag, values).items():
-                if name not in _HYPERPARAMETERS:
-                    advice = unknown_name("hyperparameter", name, _HYPERPARAMETERS)
-                    raise InputError(f"{advice} Any of Surefoot's can be set as --learner.NAME.")
-                words.append(f"--learner.{_HYPERPARAMETERS[name]}={value}")
+            algo = dict(pairwise(p for word in words for p in word.split("="))).get("--algo", "ppo")
+            words += _learner_flags(_pairs(flag, values), algo)
         elif flag == "--gym-packages":
             raise InputError("--gym-packages needs --env. Or name the task as gym:MODULE:ID.")
     return task + words
+
+
+def _learner_flags(settings: dict[str, Any], algo: str) -> list[str]:
+    names = _PPO if algo == "ppo" else _OFF_POLICY
+    for name, value in settings.items():
+        if name not in names:
+            advice = unknown_name(f"hyperparameter of {algo},", name, names)
+            raise InputError(f"{advice} Any of Surefoot's can be set as --learner.NAME.")
+        require(isinstance(value, int | float), f"-params needs a number for {name}, not {value}.")
+    if settings.keys() & {"train_freq", "gradient_steps"}:
+        # The Zoo counts gradient steps for each bout, with -1 for as many as there were steps.
+        steps = settings.get("train_freq", 1) * settings.get("n_envs", 1)
+        count = settings.get("gradient_steps", 1)
+        settings = settings | {"gradient_steps": 1 if count == -1 else count / max(steps, 1)}
+    return [f"--learner.{names[name]}={value}" for name, value in settings.items()]
 
 
 def _take_flags(arguments: Sequence[str]) -> tuple[list[str], dict[str, list[str]]]:
@@ -104,7 +127,7 @@ def _take_flags(arguments: Sequence[str]) -> tuple[list[str], dict[str, list[str
             others.append(word)
             continue
         arity, values = _ARITY[flag], [value] if equals else []
-        while rest and len(values) != arity and (rest[0] == "-1" or not rest[0].startswith("-")):
+        while rest and len(values) != arity and not re.match(r"-\D", rest[0]):
             values.append(rest.pop(0))
         require(values or arity == 0, f"{flag} needs a value.")
         flags[flag] = values
@@ -117,8 +140,8 @@ def _pairs(flag: str, values: Sequence[str]) -> dict[str, Any]:
     for text in values:
         name, _, value = text.partition(":")
         try:
-            pairs[name] = ast.literal_eval(value)
-        except (ValueError, SyntaxError):
+            pairs[name] = json.loads(json.dumps(ast.literal_eval(value)))
+        except (ValueError, SyntaxError, TypeError):
             raise InputError(
                 f"{flag} takes NAME:VALUE, with a number, a list or quoted text, not {text}."
             ) from None

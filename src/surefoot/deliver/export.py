@@ -12,19 +12,17 @@ from surefoot.envs.gym_env import GymEnv
 from surefoot.envs.pixel_env import PixelEnv
 from surefoot.envs.task_env import TaskEnv
 from surefoot.learn.policy import Policy
-from surefoot.tasks.task import Act, Actions, Controller, Terms
+from surefoot.tasks.task import Act, Controller, Terms
 
 CONTRACT_VERSION = 1
 
 
 def controller(env: TaskEnv | GymEnv, policy: Policy) -> Controller:
     if isinstance(env, GymEnv):
-        return _plain(env.host.terms, {}, env.host.actions, policy)
+        return _plain(env, policy)
     if isinstance(env, PixelEnv):
         return _with_cameras(env, policy)
-    return env.task._controller(policy) or _plain(
-        env.actor_terms, env.task.units, env.task.actions, policy
-    )
+    return env.task._controller(policy) or _plain(env, policy)
 
 
 def _with_cameras(env: PixelEnv, policy: Policy) -> Controller:
@@ -37,7 +35,7 @@ def _with_cameras(env: PixelEnv, policy: Policy) -> Controller:
             return policy({"actor": groups["actor"], "pixels": jnp.asarray(frames)})
 
         own = env.task._controller(lambda full: act({"actor": env.proprioception(full["actor"])}))
-        return own or _plain(env.actor_terms, env.task.units, env.task.actions, act)
+        return own or _plain(env, act)
 
     _, shapes, metadata = seeing(None)
     (own_memory,) = shapes.get("memory", (0,))
@@ -62,28 +60,29 @@ def _with_cameras(env: PixelEnv, policy: Policy) -> Controller:
     return Controller(control, inputs, metadata | {"image": about})
 
 
-def _plain(terms: dict[str, int], units: dict[str, str], actions: Actions, act: Act) -> Controller:
+def _plain(env: TaskEnv | GymEnv, act: Act) -> Controller:
     """The map from `obs` to `action`."""
 
     def control(inputs: Terms) -> Terms:
         return {"action": act({"actor": inputs["obs"]})}
 
     slices, start = [], 0
-    for name, size in terms.items():
-        slices.append({"name": name, "start": start, "stop": start + size, "unit": units.get(name)})
+    for name, size in env.actor_terms.items():
+        slices.append(
+            {"name": name, "start": start, "stop": start + size, "unit": env.task.units.get(name)}
+        )
         start += size
     metadata = {
         "observation": slices,
-        "action_names": actions.names,
-        "action_offset": actions.offset.tolist(),
-        "action_scale": actions.scale.tolist(),
-        "action_unit": actions.unit,
+        "action_names": env.actions.names,
+        "action_offset": env.actions.offset.tolist(),
+        "action_scale": env.actions.scale.tolist(),
+        "action_unit": env.actions.unit,
     }
     return Controller(control, {"obs": (start,)}, metadata)
 
 
 def export_policy(env: TaskEnv | GymEnv, policy: Policy, run: dict[str, Any]) -> onnx.ModelProto:
     function, inputs, metadata = controller(env, policy)
-    control_dt = env.host.control_dt if isinstance(env, GymEnv) else env.task.control_dt
-    shared = {"contract_version": CONTRACT_VERSION, "control_dt": control_dt, "run": run}
+    shared = {"contract_version": CONTRACT_VERSION, "control_dt": env.control_dt, "run": run}
     return to_onnx(function, inputs, metadata | shared)

@@ -42,6 +42,7 @@ class GymEnv(Env):
             ) from None
         self.task, self.worlds = task, worlds
         self.host = host = GymWorlds(task, worlds)
+        self.actor_terms, self.actions, self.control_dt = host.terms, host.actions, host.control_dt
         length = min(host.episode_length, time_limit or host.episode_length)
         sizes = dict.fromkeys(("actor", "critic"), host.size)
         faults = (f"{task.id}'s observation", f"{task.id}'s reward")
@@ -100,10 +101,9 @@ class GymEnv(Env):
             why = "the same seeds and actions led somewhere else"
         else:
             return None
-        return *self.reset(state.key, stagger=True), (
-            f"{self.task.id} cannot be restored exactly: {why}. The run goes on with new episodes, "
-            "and keeps all that it has learned."
-        )
+        return *self.reset(
+            state.key, stagger=True
+        ), f"{self.task.id} cannot be restored exactly: {why}."
 
     def _play_again(self, episodes: Episodes) -> np.ndarray:
         seen = self.host.reset(np.asarray(episodes.seed))

@@ -54,6 +54,7 @@ class TaskEnv(Env):
         self._substeps = task.substeps
         self._checked = CheckedTask(task)
         self.spec, self.bytes_per_world = self._rehearse()
+        self.actions, self.control_dt = task.actions, task.control_dt
 
     @property
     def actor_terms(self) -> dict[str, int]:

@@ -6,6 +6,12 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+# The share of a card's memory that JAX takes. It refuses to start if both are set.
+FRACTION_VARIABLES = ("XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION")
+DEFAULT_FRACTION = 0.75
+# How many of a study's jobs are on this process's card.
+SHARERS_VARIABLE = "SUREFOOT_GPU_SHARERS"
+
 _JETSON_RELEASE = Path("/etc/nv_tegra_release")
 _KERNEL_MODULE = Path("/proc/driver/nvidia/version")
 _CONTROL_DEVICE = Path("/dev/nvidiactl")

@@ -12,11 +12,9 @@ from pathlib import Path
 from surefoot.base.errors import InputError
 from surefoot.base.messages import FALLBACKS_VARIABLE
 from surefoot.guard.catalogue import Remedy
+from surefoot.guard.hardware import DEFAULT_FRACTION, FRACTION_VARIABLES, SHARERS_VARIABLE
 from surefoot.guard.installation import Installation, read_installation
 
-# JAX refuses to start if both are set.
-FRACTION_VARIABLES = ("XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION")
-DEFAULT_FRACTION = 0.75
 _FLAG = re.compile(r"""(?:"[^"]*"|'[^']*'|\S)+""")
 _DISABLED_PASSES = "--xla_disable_hlo_passes"
 # Programs add to these for good reasons, so the probe does not hold them to one value.
@@ -145,8 +143,9 @@ def _move_memory_fraction(settings: Settings, *, up: bool) -> Settings:
         current = float(settings.get(name))
     except ValueError:
         current = DEFAULT_FRACTION
-    choices = [0.95] if up else [0.5, 0.25]
-    for fraction in choices:
+    sharers = int(settings.get(SHARERS_VARIABLE) or 1)
+    for whole in [0.95] if up else [0.5, 0.25]:
+        fraction = round(whole / sharers, 3)
         if fraction > current if up else fraction < current:
             # The other is held unset, in case the script sets it.
             return settings.with_variables(

@@ -38,6 +38,8 @@ _ADAM = optax.scale_by_adam()
 class Agent(eqx.Module):
     policy: SquashedPolicy
     log_temperature: jax.Array
+    entropy: jax.Array
+    """For each action, at the actor's last gradient step."""
     critics: Critics
     target_critics: Critics
     critic_normalizer: Normalizer
@@ -112,6 +114,7 @@ class SAC(Learner):
         agent = Agent(
             policy=SquashedPolicy(normalizer((spec.observation_sizes["actor"],)), actor),
             log_temperature=log_temperature,
+            entropy=jnp.float32(0),
             critics=critics,
             target_critics=critics,
             critic_normalizer=normalizer((spec.observation_sizes["critic"],)),
@@ -179,7 +182,7 @@ class SAC(Learner):
             )
             return agent, key, jax.tree.map(jnp.add, sums, metrics)
 
-        sums = dict.fromkeys(("sac/value", "sac/value_loss", "sac/entropy"), jnp.float32(0))
+        sums = dict.fromkeys(("sac/value", "sac/value_loss"), jnp.float32(0))
         agent, key, sums = jax.lax.fori_loop(
             0, count.astype(jnp.int32), gradient_step, (agent, key, sums)
         )
@@ -218,7 +221,6 @@ class SAC(Learner):
         ), {
             "sac/value": value.mean() * agent.reward_scale,
             "sac/value_loss": jnp.square(error).mean(),
-            "sac/entropy": -log_probability.mean() / action.shape[-1],
         }
 
     def _train_actor(self, agent: Agent, batch: Batch, noise: jax.Array, knobs: Knobs) -> Agent:
@@ -227,14 +229,15 @@ class SAC(Learner):
             action, log_probability = policy.sample(batch.observation["actor"], noise)
             value = self._value(predict(agent.critics, batch.observation["critic"], action))
             gain = value - jnp.exp(agent.log_temperature) * log_probability
-            return -jnp.mean(batch.weight * gain), -log_probability.mean()
+            return -jnp.mean(batch.weight * gain), log_probability
 
-        gradient, entropy = jax.grad(loss, has_aux=True)(agent.policy.network)
-        surplus = entropy - knobs["target_entropy"] * noise.shape[-1]
+        gradient, log_probability = jax.grad(loss, has_aux=True)(agent.policy.network)
+        entropy = -log_probability @ batch.weight / jnp.maximum(batch.weight.sum(), 1)
+        entropy /= noise.shape[-1]
         (network, log_temperature), moments = descend(
             _ADAM,
             (agent.policy.network, agent.log_temperature),
-            (gradient, surplus),
+            (gradient, entropy - knobs["target_entropy"]),
             agent.actor_optimizer,
             knobs["learning_rate"],
         )
@@ -242,6 +245,7 @@ class SAC(Learner):
             agent,
             policy=dataclasses.replace(agent.policy, network=network),
             log_temperature=log_temperature,
+            entropy=entropy,
             actor_optimizer=moments,
         )
 
@@ -302,6 +306,7 @@ def _conclude(
     means = {name: sums[name] / (agent.gradient_steps - before.gradient_steps) for name in sums}
     agent, skipped = keep_if_finite(agent, before)
     state = {
+        "sac/entropy": agent.entropy,
         "sac/temperature": jnp.exp(agent.log_temperature),
         "sac/gradient_steps": agent.gradient_steps,
     }

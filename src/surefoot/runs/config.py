@@ -121,9 +121,14 @@ def open_config(directory: RunDirectory, task: TaskLike | None = None) -> tuple[
             f"This run's task, {name}, was defined in a notebook or script. Open the run from "
             "Python, and pass the class as `task=`.",
         )
-        if task_file(name) and directory.task_source.exists():
-            task = cast(type[Task], find_class(name, directory.task_source))
-    return name, new_config(task or name, options)
+    return name, new_config(task or with_own_source(directory, name) or name, options)
+
+
+def with_own_source(directory: RunDirectory, name: str) -> type[Task] | None:
+    """The task's class from the run's copy of its file, if there is one."""
+    if task_file(name) and directory.task_source.exists():
+        return cast(type[Task], find_class(name, directory.task_source))
+    return None
 
 
 def _versions() -> dict[str, str]:

@@ -56,9 +56,7 @@ class Evaluator:
 
     def play_episodes(self, policy: Policy, seed: jax.Array) -> dict[str, Any]:
         """Each world's sums over its first episode."""
-        state, observation = self.env.reset(
-            jax.random.fold_in(jax.random.key(seed), _EVALUATION_STREAM)
-        )
+        state, observation = self.env.reset(episodes_key(seed))
 
         def step(carry: Any) -> Any:
             state, observation, running, totals = carry
@@ -72,6 +70,10 @@ class Evaluator:
         totals = jax.tree.map(jnp.zeros_like, jax.eval_shape(_tally, transition))
         carry = state, observation, jnp.ones(self.env.worlds, bool), totals
         return jax.lax.while_loop(lambda carry: carry[2].any(), step, carry)[3]
+
+
+def episodes_key(seed: jax.Array | int) -> jax.Array:
+    return jax.random.fold_in(jax.random.key(seed), _EVALUATION_STREAM)
 
 
 def _tally(transition: Transition) -> dict[str, Any]:

@@ -24,6 +24,7 @@ _ALARMING_DIVERGENCE = 0.01
 _MOST_SKIPPED = 20
 _REMEDIES = {
     "checkpoint-damaged": "earlier-checkpoint",
+    "inexact-resume": "new-episodes",
     "policy-collapse": "roll-back",
     "nan-physics": "reset-worlds",
     "nan-task": "reset-worlds",
@@ -58,14 +59,16 @@ class Training:
         self._skipped = 0
         damage: list[str] = []
         restored = load_checkpoint(directory, learner, damage.append)
+        inexact = None
         if restored is None:
             state = learner.init(config.seed)
             restored = Checkpoint(state, state.agent)
         elif not self.budget.is_spent(restored):
             restored.state, inexact = learner.resume(restored.state)
-            if inexact:
-                callbacks.on_incident(inexact)
         self.now = restored
+        if inexact:
+            remedy = "The run goes on with new episodes, and keeps all that it has learned."
+            self._incident("inexact-resume", f"At step {restored.step:,}, {inexact}", remedy)
         for reason in damage:
             remedy = f"The run goes on from the checkpoint at step {restored.step:,}."
             self._incident("checkpoint-damaged", reason, remedy)

@@ -1,8 +1,7 @@
 """What a study's trials mean. It is stored with the study, and everyone who joins keeps to it."""
 
 import dataclasses
-import json
-import zlib
+import secrets
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -27,35 +26,48 @@ class Definition:
     options: dict[str, Any]
     """All of a run's, before a trial's own."""
     space: dict[str, BaseDistribution]
+    essential: list[str]
+    """Searched task options without which a trial's policy could not be run."""
     seconds: float | None
     evaluations: int
     asked: dict[str, Any]
     """What the user chose. The rest came from defaults, which a later Surefoot may change."""
+    id: str = dataclasses.field(default_factory=lambda: secrets.token_hex(3))
+    """Keeps its trials' directories apart from those of another study in the same --out."""
 
     @classmethod
     def of(
         cls,
-        task: str,
-        options: dict[str, Any],
+        plan: Mapping[str, Any],
         given: Mapping[str, Any],
         space: Space | None,
         seconds: float | None,
         evaluations: int,
     ) -> Self:
-        """`options` are all of a run's, and `given` those among them that the user set."""
+        """`plan` is the worker's answer, and `given` the options that the user set."""
+        options = plan["options"]
         fixed = {spelt_as(name, options) for name in given}
         usual = {name: each for name, each in default_space(options).items() if name not in fixed}
-        searched = distributions(space or usual, options)
+        searched = distributions(space or usual, options | plan["examples"])
         require(searched, "Flags fix every option that is usually searched. Give a --space.")
+        require(
+            "evaluation.every" not in fixed,
+            "A study has no evaluation.every. Say how often to judge with --evaluations.",
+        )
         both = ", ".join(sorted(fixed & searched.keys()))
         require(not both, f"{both} is both fixed by a flag and searched. Leave one of them out.")
         asked = {name: options[name] for name in sorted(fixed) if not is_local(name)}
-        asked |= {"task": task, "seconds": seconds, "evaluations": evaluations}
+        asked |= plan["identity"] | {"seconds": seconds, "evaluations": evaluations}
         asked["search space"] = _encoded(searched) if space else None
-        return cls(options, searched, seconds, evaluations, asked)
+        return cls(options, searched, plan["essential"], seconds, evaluations, asked)
 
     def agreed_with(self, study: optuna.Study, place: str) -> Self:
         """The study's own definition, which this one becomes if the study is new."""
+        require(
+            study.directions == [optuna.study.StudyDirection.MAXIMIZE],
+            f"The study {study.study_name} in {place} does not maximize one score. Give another "
+            "--study-name.",
+        )
         begun = bool(study.get_trials(deepcopy=False))  # read first: no trial precedes the key
         if _KEY not in study.user_attrs:
             require(
@@ -69,7 +81,9 @@ class Definition:
         require_known_format(stored.pop("format_version"), place)
         then, now = stored["asked"], self.asked
         differences = [
-            name if name == "search space" else f"{name} ({then.get(name, 'not given')})"
+            name
+            if name in ("search space", "task file")
+            else f"{name} ({then.get(name, 'not given')})"
             for name in then | now
             if then.get(name) != now.get(name)
         ]
@@ -85,10 +99,13 @@ class Definition:
     def options_for(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
         return self.options | as_options(parameters, self.options)
 
-    def fingerprint(self, options: Mapping[str, Any]) -> str:
-        """Keeps a trial from taking up what a trial of another study left in the same --out."""
-        shared = {name: value for name, value in options.items() if not is_local(name)}
-        return f"{zlib.crc32(json.dumps([self.asked, shared], sort_keys=True).encode()):08x}"
+    def judged_with(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The task's options for a trial's evaluations. An easier task must not score higher."""
+        return {
+            name: (options if name in self.essential else self.options)[name]
+            for name in self.space
+            if name.startswith("task.")
+        }
 
 
 def _encoded(space: Mapping[str, BaseDistribution]) -> dict[str, str]:

@@ -23,7 +23,10 @@ class Finals(Agenda):
             why = next(
                 (t.user_attrs["diagnosis"] for t in trials if "diagnosis" in t.user_attrs), ""
             )
-            raise SurefootError(f"No trial got a score, so there is no winner. The first: {why}")
+            raise SurefootError(
+                f"No trial got a score. {why} Mend the cause, and then raise --trials or give "
+                "another --study-name."
+            )
         self._finalists = sorted(scored, key=_score, reverse=True)[: ledger.config.finalists]
         first = ledger.definition.options["seed"] + 1
         self._seeds = [seed % 2**32 for seed in range(first, first + ledger.config.reruns)]
@@ -55,7 +58,7 @@ class Finals(Agenda):
         score = result.score if result.kind == "scored" else None
         record = {"result": result.kind, "score": score, "diagnosis": result.diagnosis}
         study.set_user_attr(key, record)
-        work.discard_checkpoints()
+        work.tidy(result)
         outcome = (
             f"scored {score:.4g}." if score is not None else f"{result.kind}. {result.diagnosis}"
         )

@@ -25,11 +25,19 @@ class Ledger:
     presence: Presence
     task: Any
     """Whatever the worker finds the task by."""
+    source: bytes | None
+    """The task's file as it was at the start, if it has one."""
     out: Path
     say: Callable[[str], None]
 
     def work(self, label: str, folder: str, options: Mapping[str, Any]) -> Work:
         definition = self.definition
-        budget = {"seconds": definition.seconds, "evaluations": definition.evaluations}
-        directory = RunDirectory(self.out / f"{folder}-{definition.fingerprint(options)}")
-        return Work(label, directory, {"task": self.task, "options": options} | budget)
+        arguments = {
+            "task": self.task,
+            "options": options,
+            "judged_with": definition.judged_with(options),
+            "seconds": definition.seconds,
+            "evaluations": definition.evaluations,
+        }
+        directory = RunDirectory(self.out / f"{folder}-{definition.id}")
+        return Work(label, directory, arguments, self.source)

@@ -71,5 +71,5 @@ def work_through(
         finally:
             for work in running.values():
                 work.stop.set()
-        while running:
-            calls.get()()
+            while running:
+                calls.get()()

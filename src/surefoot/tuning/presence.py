@@ -39,10 +39,11 @@ class Presence:
 
 
 def _place() -> str:
-    """The same for processes that can see each other's ids."""
+    """The same for processes that can see each other's ids. Clones share a host name."""
     with contextlib.suppress(OSError):
-        return f"{socket.gethostname()}/{Path('/proc/self/ns/pid').stat().st_ino}"
-    return socket.gethostname()
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{socket.gethostname()}/{boot}/{Path('/proc/self/ns/pid').stat().st_ino}"
+    return f"{socket.gethostname()}/{psutil.boot_time():.0f}"
 
 
 def _is_running(pid: int) -> bool:

@@ -16,8 +16,6 @@ from surefoot.tuning.ledger import Ledger
 from surefoot.tuning.pool import Agenda
 from surefoot.tuning.work import Result, Work
 
-# A trial that its process dies under this often is probably the cause.
-_MOST_ORPHANINGS = 5
 # So many in a row are no bad luck, and the remaining trials are better kept for later.
 _MOST_FAILURES = 10
 
@@ -39,7 +37,7 @@ def make_pruner(config: StudyConfig, evaluations: int) -> optuna.pruners.BasePru
 
 
 class Search(Agenda):
-    """A trial that is put down goes back to WAITING, which Optuna hands to one taker only."""
+    """A trial that is put down goes back to WAITING. Of two takers, the last to sign keeps it."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._study = ledger, ledger.study
@@ -89,7 +87,7 @@ class Search(Agenda):
             self._study.tell(trial, state=TrialState.PRUNED)
             outcome = f"was pruned at {held.reported[max(held.reported)]:.4g}"
         elif result.kind == "stopped":
-            self._set_state(trial.number, TrialState.WAITING)
+            self._put_down(trial.number)
             return
         elif result.kind == "scored":
             trial.set_user_attr("steps", result.steps)
@@ -102,17 +100,17 @@ class Search(Agenda):
             else:
                 self._study.tell(trial, state=TrialState.FAIL)
             outcome = result.kind
-        work.discard_checkpoints()
+        work.tidy(result)
         finished = sum(each.state.is_finished() for each in self._trials())
         count = f"[{finished}/{self._ledger.config.trials}]"
         line = f"{count} {work.label} {outcome}: {in_words(trial.params)}"
         self._ledger.say(f"{line}. {result.diagnosis}" if result.diagnosis else line)
 
         self._failures = self._failures + 1 if result.kind == "failed" else 0
-        if self._failures >= _MOST_FAILURES:
+        if self._failures == _MOST_FAILURES and not self.is_done():
             raise SurefootError(
                 f"{_MOST_FAILURES} trials in a row failed. Mend the cause, and the same command "
-                f"continues the study. The last one: {result.diagnosis}"
+                f"runs the remaining ones. The last one: {result.diagnosis}"
             )
 
     def _trials(self) -> list[FrozenTrial]:
@@ -125,7 +123,7 @@ class Search(Agenda):
         return trial.state == TrialState.RUNNING and owner == self._ledger.presence.name
 
     def _free_orphans(self) -> None:
-        storage, here = self._ledger.storage, {held.trial.number for held in self._held.values()}
+        here = {held.trial.number for held in self._held.values()}
         for trial in self._trials():
             if trial.state != TrialState.RUNNING or trial.number in here:
                 continue
@@ -133,30 +131,16 @@ class Search(Agenda):
             owner = trial.user_attrs.get("owner") or f"whoever took {trial.number}"
             if not self._ledger.presence.is_gone(owner):
                 continue
-            count, trial_id = trial.user_attrs.get("orphaned", 0) + 1, self._id(trial.number)
             with contextlib.suppress(UpdateFinishedTrialError):
-                storage.set_trial_user_attr(trial_id, "orphaned", count)
-                if count < _MOST_ORPHANINGS:
-                    self._set_state(trial.number, TrialState.WAITING)
-                    self._ledger.say(
-                        f"Trial {trial.number} lost its process, and is taken up again."
-                    )
-                else:
-                    diagnosis = f"The study's process died {count} times while it ran."
-                    storage.set_trial_user_attr(trial_id, "diagnosis", diagnosis)
-                    self._set_state(trial.number, TrialState.FAIL)
-                    self._ledger.say(f"Trial {trial.number} failed. {diagnosis}")
+                self._put_down(trial.number)
+                self._ledger.say(f"Trial {trial.number} lost its process, and is taken up again.")
 
-    def _set_state(self, number: int, state: TrialState) -> None:
+    def _put_down(self, number: int) -> None:
         storage = self._ledger.storage
+        trial_id = storage.get_trial_id_from_study_id_trial_number(self._ledger.study_id, number)
         # Or its next taker would, for a moment, seem to be the owner that has gone.
-        storage.set_trial_user_attr(self._id(number), "owner", None)
-        storage.set_trial_state_values(self._id(number), state)
-
-    def _id(self, number: int) -> int:
-        return self._ledger.storage.get_trial_id_from_study_id_trial_number(
-            self._ledger.study_id, number
-        )
+        storage.set_trial_user_attr(trial_id, "owner", None)
+        storage.set_trial_state_values(trial_id, TrialState.WAITING)
 
     def _sampler(self, number: int) -> optuna.samplers.BaseSampler:
         """Seeded for each trial, or every machine and every restart would draw the same values."""

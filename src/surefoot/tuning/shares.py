@@ -3,8 +3,12 @@
 import os
 
 from surefoot.base import machine
-from surefoot.guard.hardware import read_hardware
-from surefoot.guard.settings import DEFAULT_FRACTION, FRACTION_VARIABLES
+from surefoot.guard.hardware import (
+    DEFAULT_FRACTION,
+    FRACTION_VARIABLES,
+    SHARERS_VARIABLE,
+    read_hardware,
+)
 
 
 def shares(jobs: int, threads: int | None = None) -> list[dict[str, str]]:
@@ -35,7 +39,11 @@ def _gpu_share(job: int, jobs: int, cards: list[str]) -> dict[str, str]:
     except ValueError:
         whole = DEFAULT_FRACTION
     sharers = len(range(card, jobs, len(cards)))
-    return {"CUDA_VISIBLE_DEVICES": cards[card], name: f"{whole / sharers:.3g}"}
+    return {
+        "CUDA_VISIBLE_DEVICES": cards[card],
+        name: f"{whole / sharers:.3g}",
+        SHARERS_VARIABLE: str(sharers),
+    }
 
 
 def _cards() -> list[str]:

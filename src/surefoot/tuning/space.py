@@ -84,7 +84,7 @@ def extremes(space: Space) -> dict[str, list[Any]]:
 
 
 def distributions(space: Space, options: Mapping[str, Any]) -> dict[str, BaseDistribution]:
-    """Each option's present value tells what kind it is."""
+    """A value of each option, in `options`, tells what kind it is."""
     names = {name: spelt_as(name, options) for name in space}
     return {names[n]: _distribution(names[n], space[n], options[names[n]]) for n in space}
 
@@ -141,8 +141,7 @@ def _distribution(name: str, entry: Range | list[Any], present: Any) -> BaseDist
         return CategoricalDistribution([json.dumps(choice) for choice in entry])
     if isinstance(entry, list):
         return CategoricalDistribution(entry)
-    whole = float(entry.low).is_integer() and float(entry.high).is_integer()
-    if isinstance(present, float) or not whole:
+    if not isinstance(present, int):
         return FloatDistribution(entry.low, entry.high, log=entry.log, step=entry.step)
     step = convert(f"{name}.step", entry.step or 1, int)
     return IntDistribution(int(entry.low), int(entry.high), log=entry.log, step=step)

@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import random
+import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,7 +27,9 @@ _CREATION_TRIES = 5
 @contextlib.contextmanager
 def open_storage(location: str | Path) -> Iterator[BaseStorage]:
     """No error that leaves this shows a password."""
-    if isinstance(location, Path) or not {":", "@"} & set(location):
+    if isinstance(location, Path) or not (
+        re.match(r"\w[\w+]+:", location) or without_password(location) != location
+    ):
         yield _journal(Path(location).expanduser())
         return
     url = _parse(location)
@@ -91,10 +94,10 @@ def _parse(location: str) -> sqlalchemy.URL:
         return url
     # Otherwise the rest of the password would be taken for the host, and shown as such.
     require(
-        location.count("@") <= 1,
-        "--storage has more than one @. In a user's name or a password, write it as %40.",
+        location.count("@") <= 1 and "@" not in location.lower().partition("password=")[2],
+        "--storage has an @ in a user's name or a password. Write it as %40.",
     )
-    return url.set(drivername=f"postgresql+{url.drivername.partition('+')[2] or 'psycopg'}")
+    return url.set(drivername="postgresql+psycopg")
 
 
 def _database(url: sqlalchemy.URL) -> RDBStorage:

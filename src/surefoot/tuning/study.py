@@ -25,7 +25,12 @@ from surefoot.worker.client import Interrupted
 
 @contextlib.contextmanager
 def open_ledger(
-    task: Any, definition: Definition, config: StudyConfig, out: Path, say: Callable[[str], None]
+    task: Any,
+    source: bytes | None,
+    definition: Definition,
+    config: StudyConfig,
+    out: Path,
+    say: Callable[[str], None],
 ) -> Iterator[Ledger]:
     assert config.study_name
     location = config.storage or out / "journal.log"
@@ -37,7 +42,7 @@ def open_ledger(
         study.pruner = make_pruner(config, definition.evaluations)
         study_id = storage.get_study_id_from_name(study.study_name)
         presence = Presence(storage, study_id)
-        yield Ledger(study, storage, study_id, definition, config, presence, task, out, say)
+        yield Ledger(study, storage, study_id, definition, config, presence, task, source, out, say)
 
 
 def conduct(ledger: Ledger, task_name: str, guard: Guard, warn: Callable[[str], None]) -> Winner:

@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import functools
+import itertools
 import math
 import shutil
 import threading
@@ -9,10 +11,12 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal
 
 from surefoot.base.errors import Busy, SurefootError
-from surefoot.base.files import Record, append_record
+from surefoot.base.files import Record, append_record, write_atomically
 from surefoot.base.layout import RunDirectory
 from surefoot.guard.supervisor import Guard, Incident
 from surefoot.worker.client import Interrupted, Unexplained, run_job
+
+_SECONDS_OF_SILENT_WAITING = 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Work:
     directory: RunDirectory
     arguments: dict[str, Any]
     """Those of the worker's trial job."""
+    source: bytes | None
     stop: threading.Event = dataclasses.field(default_factory=threading.Event)
 
     def carry_out(
@@ -38,9 +43,17 @@ class Work:
         on_evaluation: Callable[[int, float], None],
         on_warning: Callable[[str], None],
     ) -> Result:
+        furthest, signals_left = 0, guard.max_restarts
+
         def on_message(message: Record) -> None:
-            if message["event"] == "evaluation":
-                on_evaluation(message["number"], message["score"])
+            nonlocal furthest, signals_left
+            match message:
+                case {"event": "evaluation", "number": number, "score": score}:
+                    on_evaluation(number, score)
+                case {"event": "warning", "text": text}:
+                    on_warning(text)
+                case {"event": "progress", "step": step} if step > furthest:
+                    furthest, signals_left = step, guard.max_restarts
 
         def on_incident(incident: Incident) -> None:
             with contextlib.suppress(OSError):  # the next attempt will report a full disk
@@ -49,45 +62,54 @@ class Work:
                 on_warning(incident.text)
 
         try:
-            with self._sole_writer() as lock:
+            with self._sole_writer(on_warning) as lock:
+                if self.source is not None:
+                    write_atomically(self.directory.task_source, self.source)
+                train = functools.partial(
+                    run_job,
+                    "trials.trial",
+                    {"directory": self.directory} | self.arguments,
+                    guard,
+                    environment=environment,
+                    pass_fds=(lock,),
+                    on_message=on_message,
+                    on_incident=on_incident,
+                    on_output=self._log,
+                    stop=self.stop,
+                )
                 # The guard takes any SIGTERM for a wish to stop, but only the study may wish that.
-                for _ in range(guard.max_restarts + 1):
+                while signals_left >= 0:
                     with contextlib.suppress(Interrupted):
-                        return _result(
-                            run_job(
-                                "trials.trial",
-                                {"directory": self.directory} | self.arguments,
-                                guard,
-                                environment=environment,
-                                pass_fds=(lock,),
-                                on_message=on_message,
-                                on_incident=on_incident,
-                                on_output=self._log,
-                                stop=self.stop,
-                            )
-                        )
+                        return _result(train())
                     if self.stop.is_set():
                         return Result("stopped")
+                    signals_left -= 1
             return Result("failed", diagnosis="Signals from outside kept stopping it.")
         except Unexplained as error:
             return Result("failed", diagnosis=self._last_words() or str(error))
         except SurefootError as error:
             return Result("stopped" if self.stop.is_set() else "failed", diagnosis=str(error))
 
-    def discard_checkpoints(self) -> None:
-        """The metrics and the best policy stay."""
-        shutil.rmtree(self.directory.checkpoints, ignore_errors=True)
+    def tidy(self, result: Result) -> None:
+        """Drop the checkpoints, unless `surefoot resume` may be wanted to look into a failure."""
+        if result.kind != "failed":
+            shutil.rmtree(self.directory.checkpoints, ignore_errors=True)
 
     @contextlib.contextmanager
-    def _sole_writer(self) -> Iterator[int]:
-        """A killed study's worker may take a moment to go."""
+    def _sole_writer(self, on_warning: Callable[[str], None]) -> Iterator[int]:
+        """A killed study's worker may take a moment to go, and a suspended one for ever."""
         with contextlib.ExitStack() as stack:
-            while True:
+            for seconds in itertools.count():
                 try:
                     lock = stack.enter_context(self.directory.sole_writer())
                     break
                 except Busy:
-                    if self.stop.wait(0.5):
+                    if seconds == _SECONDS_OF_SILENT_WAITING:
+                        on_warning(
+                            f"Waiting for the process that holds {self.directory.path}. If it is "
+                            "suspended, continue it or end it."
+                        )
+                    if self.stop.wait(1):
                         raise
             yield lock
 

@@ -70,6 +70,9 @@ def _train(directory: RunDirectory, name: str, requested: RunConfig) -> None:
         notice(f"This run has taken {done:,} steps. To go on, give --steps a higher number.")
     elif done:
         notice(f"Resuming at step {done:,} of {config.steps:,}.")
+    if (warmup := getattr(config.learner, "warmup_steps", 0)) >= config.steps:
+        text = f"Learning starts after {warmup:,} steps (learner.warmup_steps). Raise --steps."
+        messages.send("warning", text=text)
     save_config(directory, name, requested)
     requests.run(training)
     export_best(directory, name, config)

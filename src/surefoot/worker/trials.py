@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -12,59 +13,74 @@ from surefoot.base.errors import Diverged, InputError, require
 from surefoot.base.files import Record, read_records
 from surefoot.base.layout import RunDirectory
 from surefoot.base.options import flatten, override, spelt_as
-from surefoot.recipes.lookup import TaskLike, lasting_name
+from surefoot.recipes.lookup import TaskLike, lasting_name, task_file
 from surefoot.runs.assembly import make_env, make_evaluator, make_learner
 from surefoot.runs.budget import Budget
-from surefoot.runs.config import RunConfig, new_config, save_config
+from surefoot.runs.config import RunConfig, new_config, save_config, with_own_source
 from surefoot.runs.loop import Training
+from surefoot.tasks.task import Task
 from surefoot.worker.runtime import StopRequests, phase, prepare
 
 
 def plan(
     task: TaskLike, options: Mapping[str, Any], extremes: Mapping[str, Sequence[Any]]
 ) -> Record:
-    """Refuse what no trial could run. Returns the task's lasting name and all its options."""
+    """Refuse what no trial could run, and answer as `describe` does."""
     from surefoot.worker.delivery import require_exportable  # ONNX, which no trial needs
 
-    resolved = check_options(task, options, extremes)
+    description = describe(task, options, extremes)
     config = prepare(new_config(task, options))
     env = make_env(config, config.learner.worlds, config.learner.time_limit)
     require_exportable(env, make_learner(config, env))
-    return {"task": lasting_name(task), "options": resolved}
+    return description
 
 
-def check_options(
+def describe(
     task: TaskLike, options: Mapping[str, Any], extremes: Mapping[str, Sequence[Any]]
 ) -> Record:
-    """Returns all of a run's options, as JSON holds them."""
-    config = new_config(task, options)
-    resolved = json.loads(json.dumps(flatten(config), default=os.fspath))
-    for name, values in extremes.items():
-        usual = resolved[spelt_as(name, resolved)]
+    """What a study's `Definition` is made from, as JSON holds it."""
+    name, config = lasting_name(task), new_config(task, options)
+    resolved, examples, essential = flatten(config), {}, []
+    for typed, values in extremes.items():
+        option = spelt_as(typed, resolved)
+        usual = resolved[option]
         require(
-            not isinstance(usual, list) or all(isinstance(each, list | tuple) for each in values),
-            f"{name} takes several values, so each of its choices is a list, as in [{usual}].",
+            not isinstance(usual, tuple) or all(isinstance(each, list | tuple) for each in values),
+            f"{option} takes several values, so each of its choices is a list, as in "
+            f"[{json.dumps(usual, default=os.fspath)}].",
         )
-        for value in values:
-            try:
-                _require_possible(config, {name: value}, extremes)
-            except InputError as error:
-                raise InputError(f"In the search space, at {name}: {error}") from None
-    return resolved
+        try:
+            variants = [_variant(config, {typed: value}, extremes) for value in values]
+            if option.startswith("task.") and {*map(_interface, variants)} != {_interface(config)}:
+                essential.append(option)
+        except InputError as error:
+            raise InputError(f"In the search space, at {option}: {error}") from None
+        examples[option] = flatten(variants[0])[option]
+
+    file, identity = task_file(name), {"task": name.rpartition(":")[2]}
+    if file:
+        identity["task file"] = hashlib.sha256(file.read_bytes()).hexdigest()
+    if isinstance(task, Task):
+        identity |= flatten(task, "task.")
+    answer: Record = {"task": name, "file": file, "identity": identity, "options": resolved}
+    answer |= {"examples": examples, "essential": essential}
+    return json.loads(json.dumps(answer, default=os.fspath))
 
 
 def trial(
     directory: RunDirectory,
     task: TaskLike,
     options: Mapping[str, Any],
+    judged_with: Mapping[str, Any],
     seconds: float | None,
     evaluations: int,
 ) -> Record:
     """Returns the best `score` and the `steps` taken, or why the trial `diverged`."""
-    name, requested = lasting_name(task), new_config(task, options)
+    name = lasting_name(task)
+    requested = new_config(with_own_source(directory, name) or task, options)
     config = prepare(requested)
     env = make_env(config, config.learner.worlds, config.learner.time_limit)
-    learner, evaluator = make_learner(config, env), make_evaluator(config)
+    learner, evaluator = make_learner(config, env), make_evaluator(override(config, judged_with))
     budget = Budget(config.steps, config.steps / evaluations)
     if seconds:
         budget = Budget(seconds, seconds / evaluations, "seconds")
@@ -91,16 +107,22 @@ def trial(
     return {"score": training.now.standing.best_return, "steps": training.now.step}
 
 
-def _require_possible(
+def _variant(
     config: RunConfig, change: Mapping[str, Any], extremes: Mapping[str, Sequence[Any]]
-) -> None:
+) -> RunConfig:
     """A value that the defaults rule out passes if another searched option can make it work."""
     try:
-        override(config, change)
+        return override(config, change)
     except InputError:
         for other in extremes.keys() - change.keys():
             for value in extremes[other]:
                 with contextlib.suppress(InputError):
-                    override(config, {**change, other: value})
-                    return
+                    return override(config, {**change, other: value})
         raise
+
+
+def _interface(config: RunConfig) -> str:
+    """What a policy takes for granted: the sizes that it sees, and what its actions stand for."""
+    env = make_env(config, 1)
+    scale = env.actions.offset.tolist(), env.actions.scale.tolist()
+    return repr((env.actor_terms, env.spec.image, scale, env.control_dt))

@@ -8,7 +8,7 @@ import psutil
 from surefoot.guard.doctor.finding import Finding
 from surefoot.guard.doctor.settings import fraction_of
 from surefoot.guard.doctor.system import System
-from surefoot.guard.settings import DEFAULT_FRACTION, FRACTION_VARIABLES
+from surefoot.guard.hardware import DEFAULT_FRACTION, FRACTION_VARIABLES
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")

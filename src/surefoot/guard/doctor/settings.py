@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from surefoot.guard.doctor import fixes
 from surefoot.guard.doctor.finding import Finding, Severity
 from surefoot.guard.doctor.system import System
-from surefoot.guard.settings import FRACTION_VARIABLES
+from surefoot.guard.hardware import FRACTION_VARIABLES
 
 # The releases of jaxlib known to die of each flag. For the others, the start probe finds out.
 _FATAL_FLAGS = {

@@ -1,0 +1,46 @@
+"""How long a checkpoint holds training up, with a million steps of a Go1 in the replay."""
+
+import dataclasses
+import statistics
+import tempfile
+import time
+
+import jax
+import numpy as np
+from measuring import report, report_setting
+
+from surefoot.base.layout import RunDirectory
+from surefoot.runs.assembly import make_env, make_learner
+from surefoot.runs.checkpoints import Checkpoint, CheckpointWriter
+from surefoot.runs.config import new_config
+
+
+def main() -> None:
+    report_setting()
+    config = new_config("Go1Walk", {"algo": "sac", "learner.buffer_size": 1_000_000})
+    learner = make_learner(config, make_env(config, config.learner.worlds))
+    state = learner.init(0)
+    full = dataclasses.replace(state.replay, now=state.replay.now + state.replay.length)
+    now, pauses, writes = Checkpoint(dataclasses.replace(state, replay=full), state.agent), [], []
+    with tempfile.TemporaryDirectory() as folder:
+        writer = CheckpointWriter(RunDirectory(folder), now, config.checkpoint.keep)
+        for _ in range(3):
+            due = time.monotonic() + config.checkpoint.seconds
+            while time.monotonic() < due:
+                now.state, metrics = learner.update(now.state, np.float32(0), np.float32(1))
+                now.step += learner.steps_per_update
+                jax.block_until_ready(metrics)
+            started = time.monotonic()
+            writer.save(now)
+            pauses.append(time.monotonic() - started)
+            writer.wait()
+            writes.append(time.monotonic() - started)
+    report(
+        replay_gigabytes=round(sum(a.nbytes for a in jax.tree.leaves(now.state.replay)) / 1e9, 2),
+        pause_seconds=round(statistics.median(pauses), 3),
+        write_seconds=round(statistics.median(writes), 3),
+    )
+
+
+if __name__ == "__main__":
+    main()
