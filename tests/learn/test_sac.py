@@ -101,6 +101,14 @@ def test_gradient_steps_follow_the_ratio_after_the_warm_up_and_pace_scales_them(
     jax.tree.map(np.testing.assert_array_equal, agent.critics, start.critics)
 
 
+def test_bouts_in_one_program_learn_what_they_do_one_by_one(monkeypatch):
+    probe = Probe(lambda sign, age, action: {"reward": sign * action, "terminated": age == 1})
+    apart = learn("sac", probe, updates=2)
+    monkeypatch.setattr("surefoot.learn.sac._MOST_CALLS", 0)
+    together = learn("sac", probe, updates=2)
+    jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-4), together, apart)
+
+
 def test_an_update_that_is_not_finite_is_skipped():
     probe = Probe(lambda *_: {"reward": 1.0})
     agent, metrics = learn("sac", probe, updates=2, learning_rate=1e38)

@@ -32,6 +32,9 @@ Critics = tuple[MLP, ...]
 
 # An update is a line of metrics and a chance to stop, so it takes in many bouts of learning.
 _STEPS_PER_UPDATE = 250
+# A call costs a millisecond or two. With more bouts than this, one program for them all is worth
+# more than a learning program that every task shares.
+_MOST_CALLS = 32
 _ADAM = optax.scale_by_adam()
 
 
@@ -78,6 +81,7 @@ class SAC(Learner):
         self._start = jax.jit(self.start)
         self._collect = jax.jit(self.collect)
         self._improve = jax.jit(self.improve, donate_argnames="replay")
+        self._at_once = jax.jit(self._in_a_loop, donate_argnames="replay")
 
     def init(self, seed: int) -> LearnerState:
         config, spec, rng = self.config, self.env.spec, np.random.default_rng(seed)
@@ -94,17 +98,33 @@ class SAC(Learner):
     def update(
         self, state: LearnerState, step: ArrayLike, pace: ArrayLike
     ) -> tuple[LearnerState, Metrics]:
-        agent, replay, key = state.agent, state.replay, state.key
-        worlds, totals = (state.env, state.observation), None
-        assert replay
-        for _ in range(self._bouts):
-            worlds, key, fresh, summary = self._collect(
-                agent.policy, worlds, key, replay.now, self._knobs
-            )
-            agent, replay, key, sums = self._improve(agent, replay, key, fresh, self._knobs, pace)
-            totals = (summary, sums) if totals is None else _add_up(totals, (summary, sums))
+        carry = state.agent, (state.env, state.observation), state.key
+        run = self._at_once if self._bouts > _MOST_CALLS else self._one_by_one
+        (agent, worlds, key), replay, totals = run(carry, state.replay, self._knobs, pace)
         agent, metrics = _conclude(agent, state.agent, totals, np.float32(self._bouts))
-        return LearnerState(agent, *worlds, key, replay), metrics
+        return LearnerState(agent, worlds[0], worlds[1], key, replay), metrics
+
+    def _bout(self, carry: Any, replay: Any, knobs: Knobs, pace: ArrayLike) -> Any:
+        agent, worlds, key = carry
+        worlds, key, fresh, summary = self._collect(agent.policy, worlds, key, replay.now, knobs)
+        agent, replay, key, sums = self._improve(agent, replay, key, fresh, knobs, pace)
+        return (agent, worlds, key), replay, (summary, sums)
+
+    def _one_by_one(self, carry: Any, replay: Any, knobs: Knobs, pace: ArrayLike) -> Any:
+        totals = None
+        for _ in range(self._bouts):
+            carry, replay, metrics = self._bout(carry, replay, knobs, pace)
+            totals = metrics if totals is None else _add_up(totals, metrics)
+        return carry, replay, totals
+
+    def _in_a_loop(self, carry: Any, replay: Any, knobs: Knobs, pace: ArrayLike) -> Any:
+        def bout(_: jax.Array, so_far: Any) -> Any:
+            carry, replay, metrics = self._bout(*so_far[:2], knobs, pace)
+            return carry, replay, _add_up(so_far[2], metrics)
+
+        shapes = jax.eval_shape(self._bout, carry, replay, knobs, pace)[2]
+        nothing = jax.tree.map(jnp.zeros_like, shapes)
+        return jax.lax.fori_loop(0, self._bouts, bout, (carry, replay, nothing))
 
     def start(self, seed: jax.Array, actor: MLP, critics: Critics, knobs: Knobs) -> LearnerState:
         config, spec = self.config, self.env.spec
