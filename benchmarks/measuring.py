@@ -14,6 +14,8 @@ from pathlib import Path
 
 import psutil
 
+from surefoot.base import machine
+
 REFERENCES = Path(os.environ.get("SUREFOOT_REFERENCES", Path(__file__).parents[2] / "shared"))
 SUREFOOT = [sys.executable, "-m", "surefoot"]
 # Not the episodes on which the best policy was picked.
@@ -26,7 +28,7 @@ def report(**figures: object) -> None:
 
 def report_setting() -> None:
     versions = {name: importlib.metadata.version(name) for name in ("jax", "mujoco")}
-    report(python=platform.python_version(), cores=os.cpu_count(), **versions)
+    report(python=platform.python_version(), cores=machine.cores(), **versions)
 
 
 @contextlib.contextmanager
@@ -47,7 +49,9 @@ def install_peer(packages: Sequence[str], folder: Path) -> Path:
 
 
 def sbx_command(python: Path | None, scratch: Path) -> list[str]:
-    python = python or install_peer(("sbx-rl==0.28.0", "rl_zoo3==2.9.2", "optuna"), scratch / "sbx")
+    python = python or install_peer(
+        ("sbx-rl==0.28.0", "rl_zoo3==2.9.2", "optuna", "pandas"), scratch / "sbx"
+    )
     return [str(python.absolute()), str(Path(__file__).with_name("sbx_pendulum.py"))]
 
 

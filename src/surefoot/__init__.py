@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from surefoot.api.functions import evaluate, export, list_tasks, load, play, resume, train
     from surefoot.api.progress import Progress
+    from surefoot.api.robots import check, inspect
     from surefoot.api.run import Run
     from surefoot.api.tune import tune
     from surefoot.base.errors import InputError, SurefootError
@@ -19,9 +20,11 @@ if TYPE_CHECKING:
     from surefoot.learn.sac_config import SACConfig, TQCConfig
     from surefoot.render.renderer import Renderer
     from surefoot.render.variation import Variation
+    from surefoot.tasks.any_walk import Walk
     from surefoot.tasks.cartpole import CartpoleBalance, CartpoleBalancePixels, CartpoleSwingup
     from surefoot.tasks.fr3_reach import Fr3Reach, Fr3ReachPixels
-    from surefoot.tasks.go1_walk import Go1Walk
+    from surefoot.tasks.g1_walk import G1Walk
+    from surefoot.tasks.go1_walk import Go1Walk, Go1WalkRough
     from surefoot.tasks.pendulum import Pendulum
     from surefoot.tasks.pixels import Pixels
     from surefoot.tasks.task import Task
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
 _NAMES_BY_MODULE = {
     "api.functions": ("evaluate", "export", "list_tasks", "load", "play", "resume", "train"),
     "api.progress": ("Progress",),
+    "api.robots": ("check", "inspect"),
     "api.run": ("Run",),
     "api.tune": ("tune",),
     "base.errors": ("InputError", "SurefootError"),
@@ -40,9 +44,11 @@ _NAMES_BY_MODULE = {
     "learn.sac_config": ("SACConfig", "TQCConfig"),
     "render.renderer": ("Renderer",),
     "render.variation": ("Variation",),
+    "tasks.any_walk": ("Walk",),
     "tasks.cartpole": ("CartpoleBalance", "CartpoleBalancePixels", "CartpoleSwingup"),
     "tasks.fr3_reach": ("Fr3Reach", "Fr3ReachPixels"),
-    "tasks.go1_walk": ("Go1Walk",),
+    "tasks.go1_walk": ("Go1Walk", "Go1WalkRough"),
+    "tasks.g1_walk": ("G1Walk",),
     "tasks.pendulum": ("Pendulum",),
     "tasks.pixels": ("Pixels",),
     "tasks.task": ("Task",),
@@ -57,7 +63,9 @@ __all__ = [
     "Env",
     "Fr3Reach",
     "Fr3ReachPixels",
+    "G1Walk",
     "Go1Walk",
+    "Go1WalkRough",
     "Guard",
     "InputError",
     "PPOConfig",
@@ -71,10 +79,13 @@ __all__ = [
     "TQCConfig",
     "Task",
     "Variation",
+    "Walk",
     "Winner",
     "World",
+    "check",
     "evaluate",
     "export",
+    "inspect",
     "list_tasks",
     "load",
     "play",

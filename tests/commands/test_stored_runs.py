@@ -9,12 +9,14 @@ import pytest
 
 import surefoot
 from surefoot.base.layout import RunDirectory
+from surefoot.base.option_files import read_config_file
 from surefoot.runs.assembly import make_env, make_learner
 from surefoot.runs.checkpoints import load_checkpoint
-from surefoot.runs.config import open_config
+from surefoot.runs.config import new_config, open_config
 from surefoot.worker import delivery
 
-STORED = sorted((Path(__file__).parents[1] / "stored").glob("*/*"))
+ROOT = Path(__file__).parents[1] / "stored"
+STORED = sorted(path.parent for path in ROOT.glob("*/*/config.json"))
 
 
 @pytest.mark.parametrize("stored", STORED, ids=lambda path: f"{path.parent.name}-{path.name}")
@@ -23,6 +25,7 @@ def test_a_stored_run_restores_and_exports_the_controller_that_it_did(stored, tm
     _, config = open_config(directory)
     learner = make_learner(config, make_env(config, config.learner.worlds))
     checkpoint = load_checkpoint(directory, learner, pytest.fail)
+    assert not checkpoint.state.replay or checkpoint.state.replay.steps.usable[0].all()
     assert checkpoint.step == surefoot.Run(stored).metrics[-1]["step"]
 
     directory.policy.unlink()
@@ -42,3 +45,12 @@ def test_a_stored_run_trains_on(tmp_path):
         shutil.copytree(stored, tmp_path / "run"), steps=48, video=False, quiet=True
     )
     assert [line["step"] for line in run.metrics] == [16, 32, 48]
+
+
+def test_a_stored_study_opens_and_names_the_winner_that_it_did(tmp_path):
+    out = shutil.copytree(ROOT / "format-1" / "study", tmp_path / "study")
+    task, options = read_config_file(out / "best.toml")
+    settings = {"algo": "sac", "steps": 750, "trials": 2, "finalists": 1, "reruns": 1}
+    assert surefoot.tune(task, out=out, plots=False, **settings).options == options
+    assert not (out / "trials").exists()
+    assert new_config(task, options).learner.tau == options["learner.tau"]

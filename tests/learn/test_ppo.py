@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from probes import Probe, aim
 
+from surefoot.learn.learner import as_rows
 from surefoot.learn.networks import Normalizer
-from surefoot.learn.ppo import PPO
+from surefoot.learn.ppo import PPO, _deal
 from surefoot.learn.ppo_config import PPOConfig
 
 CONFIG = PPOConfig(
@@ -98,6 +99,51 @@ def test_a_mirror_teaches_one_side_from_the_other():
     left, right = actions(learn(probe)[0], probe)
     assert right == pytest.approx(0.5, abs=0.05)
     assert left == pytest.approx(-right, abs=1e-6)
+
+
+class Forgetful(Probe):
+    """The actor is shown the sign only at the first step."""
+
+    def view(self, sign, age):
+        critic = super().view(sign, age)["critic"]
+        return super().view(sign * (age == 0), age) | {"critic": critic}
+
+
+def recall(sign, age, action):
+    return {"reward": (age == 2) * aim(sign, age, action)["reward"], "terminated": age == 2}
+
+
+@pytest.mark.parametrize(
+    ("memory", "mirror", "best"),
+    [
+        ({"history": 2}, None, 0),
+        ({"history": 3}, -np.eye(1), 0.5),
+        ({"gru_layers": (8,)}, -np.eye(1), 0.5),
+        ({"gru_layers": (8, 4)}, None, 0.5),
+    ],
+)
+def test_a_policy_acts_on_what_it_saw_as_long_ago_as_its_memory_reaches(memory, mirror, best):
+    probe = Forgetful(recall, mirror=mirror)
+    policy = learn(probe, **memory)[0].policy
+    views = [probe.view(np.array([-1, 1]), np.full(2, age)) for age in range(3)]
+    remembered = policy.blank_memory(views[0])
+    for view in views:
+        action, remembered = jax.jit(type(policy).act)(policy, view, remembered)
+    np.testing.assert_allclose(action[:, 0], [-best, best], atol=0.1)
+
+
+def test_learning_replays_a_gru_as_it_ran_across_rollouts_and_episode_ends():
+    config = dataclasses.replace(CONFIG, gru_layers=(8, 4), horizon=7)
+    learner = PPO(config, Forgetful(recall, mirror=-np.eye(1)))
+    state = learner.init(0)
+    policy, worlds = state.agent.policy, (state.env, state.observation)
+    for _ in range(2):
+        worlds, _, rollout, _ = learner._collect(policy, state.agent.log_std, worlds, state.key)
+    assert rollout.actor_inputs[-1][:, 0].any(-1).tolist() == [1, 1, 0, 1, 1, 0, 1]
+    hand = jax.tree.map(lambda rows: _deal(as_rows(rows), 2)[1], rollout)
+    replayed, _ = jax.jit(type(policy).outputs)(policy, hand.actor_inputs)
+    np.testing.assert_allclose(replayed, hand.mean, atol=1e-7)
+    assert np.ptp(hand.mean) > 1e-4
 
 
 def test_steps_that_diverged_teach_nothing():

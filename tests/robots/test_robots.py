@@ -3,9 +3,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from surefoot.robots import fr3, go1, scenery
+from surefoot.robots import fr3, g1, go1, scenery
 
-REFERENCE_FILES = {go1: "unitree_go1/go1.xml", fr3: "franka_fr3/fr3.xml"}
+REFERENCE_FILES = {
+    go1: "unitree_go1/go1.xml",
+    fr3: "franka_fr3/fr3.xml",
+    g1: "unitree_g1/scene_mjx.xml",
+}
 each_robot = pytest.mark.parametrize("robot", [go1, fr3], ids=["go1", "fr3"])
 
 
@@ -78,6 +82,25 @@ def test_go1_torque_limits_and_feet_match_the_reference(models):
     for leg in go1.LEGS:
         for field in ("type", "pos", "size", "condim", "friction", "solimp", "solref", "margin"):
             assert_array_equal(getattr(ours.geom(leg), field), getattr(theirs.geom(leg), field))
+
+
+def test_the_g1_matches_the_reference_but_for_the_slight_asymmetries_of_that(models):
+    ours, theirs = models(g1)
+    for field in ("jnt_range", "jnt_actfrcrange", "dof_armature", "dof_frictionloss", "body_mass"):
+        assert_allclose(getattr(ours, field), getattr(theirs, field), err_msg=field)
+    assert all(ours.joint(j).name == theirs.joint(j).name for j in range(1, theirs.njnt))
+    assert_allclose(ours.key_qpos[0], theirs.key("home").qpos, atol=1e-3)
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        qpos = random_pose(theirs, rng)
+        got, expected = posed(ours, qpos), posed(theirs, qpos)
+        assert_allclose(got.xipos, expected.xipos, atol=2e-4)
+        assert_allclose(got.xmat, expected.xmat, atol=5e-4)
+        assert_allclose(mass_matrix(ours, got), mass_matrix(theirs, expected), atol=2e-3)
+    rods = [
+        theirs.geom(f"{side}_foot{n}_collision").id for side in ("left", "right") for n in (2, 1, 3)
+    ]
+    assert_allclose(ours.geom_pos[ours.geom_conaffinity > 0], theirs.geom_pos[rods], atol=1e-3)
 
 
 def test_fr3_follows_targets_as_the_reference_does(models):

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import shutil
 from pathlib import Path
 
 import equinox as eqx
@@ -28,18 +27,6 @@ CONFIG = new_config(Puck, SMALL | {"steps": 40 * UPDATE, "checkpoint.seconds": 0
 def returns(directory):
     lines = read_records(directory.metrics)
     return {line["step"]: line["eval/return"] for line in lines if "eval/return" in line}
-
-
-@pytest.fixture(scope="module")
-def finished(tmp_path_factory):
-    directory = RunDirectory(tmp_path_factory.mktemp("finished"))
-    assert training(directory, CONFIG).run()
-    return directory
-
-
-@pytest.fixture
-def copy(finished, tmp_path):
-    return RunDirectory(shutil.copytree(finished.path, tmp_path / "copy"))
 
 
 def test_an_ordinary_run_learns_without_incident_and_keeps_few_checkpoints(finished):

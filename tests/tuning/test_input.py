@@ -102,12 +102,13 @@ def test_files_as_windows_saves_them_and_people_type_them(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"steps = 1\nalgo = sac", "not valid TOML.*line 2"),
+        ("steps = 1\rseed =\xa01".encode(), r"not valid TOML.*line 2.*'seed =\\xa01'"),
+        (b"", "is empty"),
         ("steps = 1".encode("utf-16"), "Save it as UTF-8"),
         (b"#" * 2**21, "over 1 MB"),
         (b"format_version = 99", "Upgrade Surefoot"),
     ],
-    ids=["syntax", "encoding", "size", "version"],
+    ids=["syntax", "empty", "encoding", "size", "version"],
 )
 def test_a_file_that_cannot_be_read_is_refused(content, message, tmp_path):
     (tmp_path / "file.toml").write_bytes(content)

@@ -16,7 +16,7 @@ from surefoot.api.progress import Progress
 from surefoot.base.text import printable
 
 _SECONDS_BETWEEN_LINES = 10.0
-_ANNOUNCED = ("compiling", "exporting", "filming")
+_ANNOUNCED = ("compiling", "exporting", "filming", "checking")
 _NOT_SHOWN = ("return", "return_std", "best_return", "diverged")
 
 

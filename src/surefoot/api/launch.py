@@ -1,4 +1,4 @@
-"""Runs one of the worker's jobs on a run directory, and shows how it goes."""
+"""Runs one of the worker's jobs, and shows how it goes."""
 
 import contextlib
 import shlex
@@ -22,7 +22,7 @@ class Terminated(SurefootError):
 
 def launch(
     job: str,
-    directory: RunDirectory,
+    directory: RunDirectory | None,
     arguments: dict[str, Any],
     *,
     guard: Guard | None,
@@ -38,7 +38,7 @@ def launch(
         try:
             return run_job(
                 job,
-                {"directory": directory} | arguments,
+                arguments if directory is None else {"directory": directory} | arguments,
                 guard,
                 pass_fds=() if lock is None else (lock,),
                 on_message=listener.on_message,

@@ -47,23 +47,27 @@ class Run:
         return read_records(self._directory.incidents)
 
     @functools.cached_property
-    def policy(self) -> Callable[[Any], jax.Array]:
+    def policy(self) -> Callable[..., Any]:
         """The best policy, as a JAX function from an `Env`'s observation to its action.
 
         Unless the policy is symmetric or looks through cameras, the "actor" array alone will do.
+        One with a memory also takes that, or None at first, and returns (action, next memory).
         """
         from surefoot.runs.assembly import open_policy
         from surefoot.runs.config import open_config
 
         _, best, _ = open_policy(self._directory, open_config(self._directory, self._task)[1])
 
-        def policy(observation: Any) -> jax.Array:
+        def policy(observation: Any, memory: jax.Array | None = None) -> Any:
             groups = observation if isinstance(observation, Mapping) else {"actor": observation}
             require(
                 groups.keys() >= set(best.groups),
                 f"This policy reads {' and '.join(best.groups)}, so it needs the whole observation "
                 "that the Env gave.",
             )
-            return best(dict(groups))
+            if not best.memory_size:
+                return best(dict(groups))
+            groups = dict(groups)
+            return best.act(groups, best.blank_memory(groups) if memory is None else memory)
 
         return policy

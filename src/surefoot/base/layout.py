@@ -26,6 +26,7 @@ class RunDirectory:
         self.path = Path(path)
         self.config = self.path / "config.json"
         self.task_source = self.path / "task.py"
+        self.robot = self.path / "robot.json"
         self.metrics = self.path / "metrics.jsonl"
         self.incidents = self.path / "incidents.jsonl"
         self.tensorboard = self.path / "tensorboard"
@@ -104,4 +105,5 @@ class RunDirectory:
             self.policy,
             self.video,
             self.task_source,
+            self.robot,
         )

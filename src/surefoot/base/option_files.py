@@ -1,5 +1,6 @@
 """Options in TOML files: what `train --config` reads, and a study writes."""
 
+import re
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -16,16 +17,20 @@ _LARGEST = 2**20
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        with path.expanduser().open("rb") as file:
-            content = file.read(_LARGEST + 1)
-        require(len(content) <= _LARGEST, f"{path} is over 1 MB, so it is no file of options.")
-        return tomllib.loads(content.decode("utf-8-sig"))
+        with path.expanduser().open(encoding="utf-8-sig") as file:
+            text = file.read(_LARGEST + 1)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    require(len(text) <= _LARGEST, f"{path} is over 1 MB, so it is no file of options.")
+    try:
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
+        # With escapes, so that a no-break space or a curly quote shows.
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1 if place else -1][:120]
+        raise InputError(f"{path} is not valid TOML: {error}. Correct {line!a}.") from None
 
 
 def dotted(
@@ -47,6 +52,7 @@ def dotted(
 def read_config_file(path: Path) -> tuple[str | None, dict[str, Any]]:
     """The task's name, if the file gives one, and the options."""
     options = dotted(read_toml(path))
+    require(options, f"{path} is empty. Put options in it, or leave out --config.")
     require_known_format(options.pop("format_version", FORMAT_VERSION), path)
     task = options.pop("task_name", None) or options.pop("task", None)
     require(isinstance(task, str | None), f"In {path}, task_name must be text, not {task!r}.")

@@ -15,6 +15,8 @@ COMMANDS = {
     "eval": "Score a run's best policy",
     "play": "Film a run's best policy",
     "export": "Write a run's best policy as policy.onnx",
+    "check": "Try an exported walking policy in plain MuJoCo",
+    "inspect": "Show what Surefoot makes of a robot's file",
     "tune": "Search for the best settings",
     "tasks": "List the built-in tasks",
     "run": "Run any JAX program under the guard",

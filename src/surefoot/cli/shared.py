@@ -12,6 +12,7 @@ from surefoot.guard.supervisor import Guard
 
 Directory = Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="DIR")]
 GuardFlags = Annotated[Guard, tyro.conf.OmitArgPrefixes]
+Robot = Annotated[str | None, tyro.conf.arg(metavar="FILE|menagerie:NAME")]
 Algorithm = Literal["ppo", "sac", "tqc"]
 Physics = Literal["auto", "native", "mjx"]
 
@@ -34,6 +35,13 @@ Count = Annotated[
         str_from_instance=lambda value: [str(value)],
     ),
 ]
+
+
+def robot_option(robot: str | None) -> dict[str, str]:
+    """--robot as the option that it stands for, which works from any directory."""
+    if robot is None:
+        return {}
+    return {"task.robot_file": str(Path(robot).absolute()) if Path(robot).exists() else robot}
 
 
 def print_result(run: Run) -> None:

@@ -12,7 +12,15 @@ from surefoot.api.functions import train
 from surefoot.base.errors import InputError
 from surefoot.base.option_files import read_config_file
 from surefoot.cli.nested import parse_with_nested
-from surefoot.cli.shared import Algorithm, Count, GuardFlags, Physics, print_result
+from surefoot.cli.shared import (
+    Algorithm,
+    Count,
+    GuardFlags,
+    Physics,
+    Robot,
+    print_result,
+    robot_option,
+)
 from surefoot.worker.client import DEFAULT_GUARD
 
 _RUN_OPTIONS = ("algo", "physics", "steps", "seed", "precision", "portable", "video")
@@ -31,6 +39,8 @@ class Train:
     """A TOML file of options, such as a study's best.toml. It may name the task. Flags win."""
     algo: Algorithm = "ppo"
     """The learning algorithm."""
+    robot: Robot = None
+    """For the task Walk: MJCF, URDF, menagerie:NAME, or a sheet from `surefoot inspect`."""
     physics: Physics = "auto"
     """The engine. auto is native on a CPU, and mjx on an accelerator."""
     steps: Count = None
@@ -55,6 +65,7 @@ def main(arguments: Sequence[str]) -> int:
     options |= {
         name: getattr(flags, name) for name in _RUN_OPTIONS if {f"--{name}", f"--no-{name}"} & typed
     }
+    nested |= robot_option(flags.robot)
     if not (task := flags.name or task):
         raise InputError("Name a task, as in: surefoot train Go1Walk. `surefoot tasks` lists them.")
     print_result(train(task, out=flags.out, options=given(**options) | nested, guard=flags.guard))

@@ -11,7 +11,7 @@ import tyro
 from surefoot.base.errors import require
 from surefoot.base.text import printable, without_password
 from surefoot.cli.nested import parse_with_nested
-from surefoot.cli.shared import Algorithm, Count, GuardFlags, Physics
+from surefoot.cli.shared import Algorithm, Count, GuardFlags, Physics, Robot, robot_option
 from surefoot.compat import rl_zoo
 from surefoot.tuning.config import StudyConfig
 from surefoot.worker.client import DEFAULT_GUARD
@@ -38,6 +38,8 @@ class Tune:
     """How often each trial is judged."""
     space: Annotated[Path | None, tyro.conf.arg(metavar="FILE")] = None
     """A TOML file of ranges and choices. None means the algorithm's usual ones."""
+    robot: Robot = None
+    """For the task Walk: MJCF, URDF, menagerie:NAME, or a sheet from `surefoot inspect`."""
     physics: Physics = "auto"
     """The engine. auto is native on a CPU, and mjx on an accelerator."""
     seed: int = 0
@@ -62,6 +64,7 @@ def main(arguments: Sequence[str]) -> int:
 
     settings: dict[str, Any] = vars(flags) | vars(flags.search)
     del settings["search"]
+    nested |= robot_option(settings.pop("robot"))
     print(printable(str(tune(settings.pop("name"), options=nested, **settings).path)))
     return 0
 

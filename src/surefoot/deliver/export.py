@@ -18,11 +18,33 @@ CONTRACT_VERSION = 1
 
 
 def controller(env: TaskEnv | GymEnv, policy: Policy) -> Controller:
-    if isinstance(env, GymEnv):
-        return _plain(env, policy)
     if isinstance(env, PixelEnv):
         return _with_cameras(env, policy)
-    return env.task._controller(policy) or _plain(env, policy)
+    return _with_memory(env, policy) if policy.memory_size else _around(env, policy)
+
+
+def _around(env: TaskEnv | GymEnv, act: Act) -> Controller:
+    own = env.task._controller(act) if isinstance(env, TaskEnv) else None
+    return own or _plain(env, act)
+
+
+def _with_memory(env: TaskEnv | GymEnv, policy: Policy) -> Controller:
+    """Keeps the policy's memory at the end of `memory`, after any that the task has."""
+    _, shapes, metadata = _around(env, policy)
+    (own_size,) = shapes.get("memory", (0,))
+
+    def control(inputs: Terms) -> Terms:
+        own, memory = jnp.split(inputs["memory"], [own_size])
+
+        def act(groups: Terms) -> jax.Array:
+            nonlocal memory
+            action, memory = policy.act(groups, memory)
+            return action
+
+        outputs = _around(env, act).function(inputs | {"memory": own})
+        return outputs | {"next_memory": jnp.concatenate([outputs.get("next_memory", own), memory])}
+
+    return Controller(control, shapes | {"memory": (own_size + policy.memory_size,)}, metadata)
 
 
 def _with_cameras(env: PixelEnv, policy: Policy) -> Controller:

@@ -48,6 +48,8 @@ class Transition(eqx.Module):
     reward_terms: dict[str, jax.Array]
     measures: dict[str, tuple[jax.Array, jax.Array]]
     """The task's own measures, as (value, weight)."""
+    level: jax.Array | None = None
+    """The curriculum's, if there is one."""
 
     @property
     def done(self) -> jax.Array:
@@ -58,6 +60,8 @@ class EnvState(eqx.Module):
     episodes: Any
     """Each array in it has a row for each world."""
     key: jax.Array
+    level: jax.Array | None = None
+    """How far the curriculum has got, from 0 to 1, if there is one."""
 
 
 class Env(abc.ABC):
@@ -68,7 +72,11 @@ class Env(abc.ABC):
 
     @abc.abstractmethod
     def reset(self, key: jax.Array, *, stagger: bool = False) -> tuple[Any, Observation]:
-        """Start every world. `stagger` cuts first episodes short at random, to spread resets."""
+        """Start every world.
+
+        `stagger` is for training: it cuts first episodes short at random, to spread resets, and
+        starts the task's curriculum if it has one.
+        """
 
     @abc.abstractmethod
     def step(
@@ -91,7 +99,8 @@ class Env(abc.ABC):
 
 def summarize(transitions: Transition) -> dict[str, jax.Array]:
     """Metrics over any number of steps of any number of worlds."""
-    return {
+    level = {} if transitions.level is None else {"train/level": transitions.level.mean()}
+    return level | {
         "train/reward": transitions.reward.mean(),
         "train/failures": transitions.terminated.sum(),
         "train/diverged": transitions.diverged.sum(),
@@ -106,5 +115,5 @@ def merge_summaries(a: dict[str, jax.Array], b: dict[str, jax.Array]) -> dict[st
 
 
 def averaged(merged: dict[str, jax.Array], count: jax.Array) -> dict[str, jax.Array]:
-    means = (name for name in merged if name.startswith(("train/reward", "reward/")))
+    means = (name for name in merged if name.startswith(("train/reward", "train/level", "reward/")))
     return merged | {name: merged[name] / count for name in means}

@@ -48,9 +48,11 @@ class PixelEnv(TaskEnv):
         pixels = self.task.pixels
         return Renderer(self.task.model, pixels.cameras, pixels.size, shadows=pixels.shadows)
 
-    def _start(self, key: jax.Array, wanted: jax.Array) -> tuple[Episode, Observation]:
+    def _start(
+        self, key: jax.Array, wanted: jax.Array, level: jax.Array | None
+    ) -> tuple[Episode, Observation]:
         key, look_key = jax.random.split(key)
-        episodes, observation = super()._start(key, wanted)
+        episodes, observation = super()._start(key, wanted, level)
         looks = jax.random.key_data(jax.random.split(look_key, len(wanted)))
         frames = jnp.tile(self._frame(episodes, looks), self.task.pixels.history)
         episodes = dataclasses.replace(episodes, sight=Sight(looks, frames))

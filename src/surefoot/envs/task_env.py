@@ -18,6 +18,10 @@ from surefoot.tasks.world import World
 
 # Few worlds end on any one step, so they are restarted in groups of this share of the batch.
 _RESTART_SHARE = 32
+# The curriculum gains this much while every world lasts one episode. It holds still when one
+# episode fails for every so many that last.
+_LEVEL_PER_ROUND = 0.25
+_WHOLE_EPISODES_PER_FAILURE = 2
 
 
 class Episode(eqx.Module):
@@ -63,11 +67,12 @@ class TaskEnv(Env):
 
     def reset(self, key: jax.Array, *, stagger: bool = False) -> tuple[EnvState, Observation]:
         key, start_key, limit_key = jax.random.split(key, 3)
-        episodes, observation = self._start(start_key, jnp.ones(self.worlds, bool))
+        level = jnp.float32(0) if stagger and self.task._has_curriculum() else None
+        episodes, observation = self._start(start_key, jnp.ones(self.worlds, bool), level)
         if stagger:
             limit = jax.random.randint(limit_key, (self.worlds,), 0, self._time_limit) + 1
             episodes = dataclasses.replace(episodes, limit=limit)
-        return EnvState(episodes, key), observation
+        return EnvState(episodes, key, level), observation
 
     def step(
         self, state: EnvState, action: jax.Array, *, restart: bool = True
@@ -76,20 +81,27 @@ class TaskEnv(Env):
         keys = jax.random.split(state.key, 2 + 3 * self.worlds)
         world_keys = keys[2:].reshape(self.worlds, 3, *keys.shape[1:])
         episodes, transition = self._advance(state.episodes, action, world_keys)
+        level = self._next_level(state.level, episodes, transition)
+        state, observation = EnvState(episodes, keys[0], level), transition.observation
         if restart:
-            episodes, observation = self._restart(
-                episodes, transition.observation, transition.done, keys[1]
-            )
-            transition = dataclasses.replace(transition, observation=observation)
-        return EnvState(episodes, keys[0]), transition
+            state, observation = self._restart(state, observation, transition.done, keys[1])
+        return state, dataclasses.replace(transition, observation=observation, level=level)
 
     def restart(
         self, state: EnvState, observation: Observation, wanted: jax.Array
     ) -> tuple[EnvState, Observation]:
         """Give the wanted worlds new episodes."""
         key, start_key = jax.random.split(state.key)
-        episodes, observation = self._restart(state.episodes, observation, wanted, start_key)
-        return EnvState(episodes, key), observation
+        return self._restart(dataclasses.replace(state, key=key), observation, wanted, start_key)
+
+    def _next_level(
+        self, level: jax.Array | None, episodes: Episode, transition: Transition
+    ) -> jax.Array | None:
+        if level is None:
+            return None
+        lasted = transition.truncated & (episodes.world.step >= self._time_limit)
+        balance = lasted.mean() - _WHOLE_EPISODES_PER_FAILURE * transition.terminated.mean()
+        return jnp.clip(level + _LEVEL_PER_ROUND * balance, 0, 1)
 
     def _advance(
         self, episodes: Episode, action: jax.Array, keys: jax.Array
@@ -101,8 +113,8 @@ class TaskEnv(Env):
         return jax.vmap(self._conclude)(episodes, action, blew_up, keys[:, 1:])
 
     def _restart(
-        self, episodes: Episode, observation: Observation, wanted: jax.Array, key: jax.Array
-    ) -> tuple[Episode, Observation]:
+        self, state: EnvState, observation: Observation, wanted: jax.Array, key: jax.Array
+    ) -> tuple[EnvState, Observation]:
         group = max(1, self.worlds // _RESTART_SHARE)
 
         def restart_group(carry: tuple[Any, jax.Array, jax.Array]) -> Any:
@@ -110,16 +122,19 @@ class TaskEnv(Env):
             key, start_key = jax.random.split(key)
             # Places beyond the last world pad the group, and `mode="drop"` discards them.
             (places,) = jnp.nonzero(waiting, size=group, fill_value=self.worlds)
-            fresh = self._start(start_key, places < self.worlds)
+            fresh = self._start(start_key, places < self.worlds, state.level)
             current = jax.tree.map(lambda a, b: a.at[places].set(b, mode="drop"), current, fresh)
             return current, waiting.at[places].set(False, mode="drop"), key
 
-        carry = (episodes, observation), wanted, key
-        return jax.lax.while_loop(lambda carry: carry[1].any(), restart_group, carry)[0]
+        carry = (state.episodes, observation), wanted, key
+        episodes, observation = jax.lax.while_loop(lambda c: c[1].any(), restart_group, carry)[0]
+        return dataclasses.replace(state, episodes=episodes), observation
 
-    def _start(self, key: jax.Array, wanted: jax.Array) -> tuple[Episode, Observation]:
+    def _start(
+        self, key: jax.Array, wanted: jax.Array, level: jax.Array | None
+    ) -> tuple[Episode, Observation]:
         keys = jax.random.split(key, (len(wanted), 3))
-        episodes = jax.vmap(self._draw)(keys[:, :2])
+        episodes = jax.vmap(self._draw, (0, None))(keys[:, :2], level)
         if self.engine.derived_fields:
             data = self.engine.forward(episodes.world.data, episodes.world.parameters, wanted)
             episodes = eqx.tree_at(lambda episode: episode.world.data, episodes, data)
@@ -127,11 +142,11 @@ class TaskEnv(Env):
 
     # The rest is written for one world.
 
-    def _draw(self, keys: jax.Array) -> Episode:
+    def _draw(self, keys: jax.Array, level: jax.Array | None = None) -> Episode:
         trail: Trail = {}
         parameters = self._checked.randomize(keys[0], trail)
         data = jax.tree.map(jnp.asarray, self.engine.initial_data)
-        world = World(self.task.model, data, parameters, {}, jnp.int32(0))
+        world = World(self.task.model, data, parameters, {}, jnp.int32(0), level)
         world = self._checked.reset(world, keys[1], trail)
         return Episode(world, jnp.int32(self._time_limit), self._checked.first_fault(trail))
 

@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Any, Self
 
 import equinox as eqx
@@ -28,7 +29,27 @@ class Policy(eqx.Module):
     """All that gradients change."""
 
     def __call__(self, observation: Observation) -> jax.Array:
-        return jnp.clip(self.outputs(self.inputs(observation))[0], -1, 1)
+        """The action, for an episode's first step if the policy has a memory."""
+        return self.act(observation, self.blank_memory(observation))[0]
+
+    def act(self, observation: Observation, memory: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The action, and the next memory."""
+        _, action, memory = self.advance(observation, memory)
+        return jnp.clip(action, -1, 1), memory
+
+    def advance(
+        self, observation: Observation, memory: jax.Array
+    ) -> tuple[Inputs, jax.Array, jax.Array]:
+        """One step: what `outputs` needs to repeat it, the unclipped action, the next memory."""
+        inputs = self.inputs(observation)
+        return inputs, self.outputs(inputs)[0], memory
+
+    @property
+    def memory_size(self) -> int:
+        return 0
+
+    def blank_memory(self, observation: Observation) -> jax.Array:
+        return jnp.zeros((*jnp.shape(observation["actor"])[:-1], self.memory_size), jnp.float32)
 
     @property
     @abc.abstractmethod
@@ -54,7 +75,6 @@ class StatePolicy(Policy):
     It then averages its own answer with the mirror image of what it would do in the mirrored world.
     """
 
-    network: MLP
     output_scale: jax.Array
     mirror: jax.Array | None
 
@@ -66,10 +86,12 @@ class StatePolicy(Policy):
         return tuple(self.normalizer(observation[group]) for group in self.groups)
 
     def outputs(self, inputs: Inputs) -> tuple[jax.Array, None]:
-        output = self.network(inputs[0])
-        if self.mirror is not None:
-            output = (output + self.network(inputs[1]) @ self.mirror) / 2
-        return self.output_scale * output, None
+        return self._action([self.network(view) for view in inputs]), None
+
+    def _action(self, outputs: Sequence[jax.Array]) -> jax.Array:
+        """From the network's output for each group."""
+        output = outputs[0] if self.mirror is None else (outputs[0] + outputs[1] @ self.mirror) / 2
+        return self.output_scale * output
 
 
 class SquashedPolicy(Policy):

@@ -12,6 +12,7 @@ import numpy as np
 import optax
 from jax.typing import ArrayLike
 
+from surefoot.base.errors import require
 from surefoot.envs.env import Env, Observation, Transition, summarize
 from surefoot.learn.encoder import PixelNetwork
 from surefoot.learn.learner import (
@@ -26,8 +27,10 @@ from surefoot.learn.learner import (
 from surefoot.learn.networks import MLP, Normalizer
 from surefoot.learn.policy import Inputs, PixelPolicy, Policy, StatePolicy
 from surefoot.learn.ppo_config import MIN_STD, PPOConfig
+from surefoot.learn.recurrent import RecurrentNetwork
+from surefoot.learn.remembering import HistoryPolicy, RecurrentPolicy
 
-Actor = MLP | PixelNetwork
+Actor = MLP | PixelNetwork | RecurrentNetwork
 
 _LEARNING_RATE_RANGE = (1e-6, 1e-2)
 
@@ -73,6 +76,11 @@ class Samples(NamedTuple):
 
 class PPO(Learner):
     def __init__(self, config: PPOConfig, env: Env) -> None:
+        require(
+            env.spec.image is None or not (config.gru_layers or config.history > 1),
+            "A policy with cameras remembers only frames. Use task.pixels.history, in place of "
+            "learner.gru_layers or learner.history.",
+        )
         self.config, self.env = config, env
         self.steps_per_update = env.worlds * config.horizon
         self._knobs = config._knob_values()
@@ -85,9 +93,13 @@ class PPO(Learner):
         sizes, rng = spec.observation_sizes, np.random.default_rng(seed)
         # Both start near zero: a random critic's first advantages would lead the actor astray.
         shared: dict[str, Any] = {"activation": config.activation, "output_gain": 0.01, "rng": rng}
-        widths = [sizes["actor"], *config.actor_layers]
+        widths = [config.history * sizes["actor"], *config.actor_layers]
         actor: Actor
-        if spec.image is None:
+        if config.gru_layers:
+            actor = RecurrentNetwork.create(
+                config.gru_layers, [*widths, spec.action_size], **shared
+            )
+        elif spec.image is None:
             actor = MLP.create([*widths, spec.action_size], **shared)
         else:
             encoder = spec.image, config.encoder_kernels, config.encoder_channels
@@ -121,22 +133,25 @@ class PPO(Learner):
             critic_optimizer=_optimizer(knobs).init(critic),
             learning_rate=knobs["learning_rate"],
         )
-        return LearnerState(agent, *self.env.reset(env_key, stagger=True), key)
+        env_state, observation = self.env.reset(env_key, stagger=True)
+        memory = agent.policy.blank_memory(observation)
+        return LearnerState(agent, env_state, _with_memory(observation, memory), key)
 
     def collect(
         self, policy: Policy, log_std: jax.Array, worlds: tuple[Any, Observation], key: jax.Array
     ) -> tuple[tuple[Any, Observation], jax.Array, Rollout, Metrics]:
         def step(carry: tuple[Any, Observation], noise: jax.Array) -> tuple[Any, Rollout]:
             env_state, observation = carry
-            inputs = policy.inputs(observation)
-            mean, _ = policy.outputs(inputs)
+            memory = observation.get("memory", policy.blank_memory(observation))
+            inputs, mean, memory = policy.advance(observation, memory)
             env_state, transition = self.env.step(env_state, mean + noise)
             # Images are large, and `inputs` has all that is needed of them.
             seen = {group: observation[group] for group in ("actor", "critic")}
             outcome = {"critic": transition.final_observation["critic"]}
             lean = dataclasses.replace(transition, observation={}, final_observation=outcome)
             rollout = Rollout(seen, inputs, mean, mean + noise, lean)
-            return (env_state, transition.observation), rollout
+            memory = jnp.where(transition.done[:, None], 0, memory)
+            return (env_state, _with_memory(transition.observation, memory)), rollout
 
         key, noise_key = jax.random.split(key)
         shape = (self.config.horizon, self.env.worlds, self.env.spec.action_size)
@@ -185,7 +200,17 @@ class PPO(Learner):
             pixels = Normalizer.create(actor.arrange(jnp.zeros(spec.image)).shape)
             return PixelPolicy(normalizer, actor, scale, pixels, spec.action_size)
         mirror = spec.action_mirror if self.config.symmetry else None
-        return StatePolicy(normalizer, actor, scale, jax.tree.map(jnp.float32, mirror))
+        parts = normalizer, actor, scale, jax.tree.map(jnp.float32, mirror)
+        if isinstance(actor, RecurrentNetwork):
+            return RecurrentPolicy(*parts, self.config.horizon)
+        if self.config.history > 1:
+            return HistoryPolicy(*parts, self.config.history)
+        return StatePolicy(*parts)
+
+
+def _with_memory(observation: Observation, memory: jax.Array) -> Observation:
+    """The policy's memory travels, and is saved, with what it is about to see."""
+    return observation | {"memory": memory} if memory.size else observation
 
 
 def _prepare(agent: Agent, rollout: Rollout, knobs: Knobs) -> tuple[Agent, Samples]:
@@ -307,6 +332,9 @@ def _kl(
 
 
 def _deal(rows: jax.Array, hands: int) -> jax.Array:
-    """Deal rows out in turn. Worlds are independent, so this mixes them as a shuffle would."""
+    """Deal rows out in turn. Worlds are independent, so this mixes them as a shuffle would.
+
+    If the worlds divide among the hands, each hand gets whole worlds, in the order of time.
+    """
     rounds = len(rows) // hands
     return rows[: rounds * hands].reshape(rounds, hands, *rows.shape[1:]).swapaxes(0, 1)

@@ -56,6 +56,10 @@ class PPOConfig(LearnerConfig):
     """The hidden layers' nonlinearity."""
     symmetry: bool = True
     """Make the policy left-right symmetric, where the task has a mirror."""
+    gru_layers: tuple[int, ...] = ()
+    """Widths of stacked GRUs, which give the actor a memory."""
+    history: int = 1
+    """How many of its latest observations the actor sees: a cheaper, shorter memory."""
     encoder_kernels: tuple[int, ...] = (4, 4)
     """With cameras: the side, and the stride, of each convolution."""
     encoder_channels: tuple[int, ...] = (16, 32)
@@ -77,7 +81,17 @@ class PPOConfig(LearnerConfig):
         require_within(self, "learner.", 0, math.inf, "entropy_bonus", "anneal_steps")
         require_within(self, "learner.", 0, math.inf, "state_loss_weight")
         require_positive(self, "learner.", "time_limit")
-        require_widths(self, "learner.", "actor_layers", "critic_layers")
+        require_widths(self, "learner.", "actor_layers", "critic_layers", "gru_layers")
+        require_within(self, "learner.", 1, 1000, "history")
+        require(
+            not (self.gru_layers and self.history > 1),
+            "learner.gru_layers and learner.history are two kinds of memory. Choose one.",
+        )
+        require(
+            not (self.gru_layers and self.worlds % self.minibatches),
+            f"A GRU learns from whole worlds, and {self.worlds} of them do not divide among "
+            f"{self.minibatches} minibatches. Change learner.worlds or learner.minibatches.",
+        )
         require_widths(self, "learner.", "encoder_kernels", "encoder_channels")
         require(
             len(self.encoder_kernels) == len(self.encoder_channels) > 0,
@@ -96,8 +110,10 @@ class PPOConfig(LearnerConfig):
         per_sample = (
             3 * sum(sizes.values()) + 3 * spec.action_size + max(self.critic_layers, default=0)
         )
-        hidden = sum(self.actor_layers) + sum(self.critic_layers)
-        weights = weight_count((sizes["actor"], *self.actor_layers))
+        per_sample += (self.history - 1) * sizes["actor"] + sum(self.gru_layers)
+        hidden = sum(self.actor_layers) + sum(self.critic_layers) + 3 * sum(self.gru_layers)
+        weights = weight_count((self.history * sizes["actor"], *self.actor_layers))
+        weights += sum(3 * width**2 for width in self.gru_layers)
         weights += weight_count((sizes["critic"], *self.critic_layers))
         images = 0
         if spec.image is not None:
@@ -120,4 +136,5 @@ class PPOConfig(LearnerConfig):
     def _with_half_the_worlds(self) -> Self | None:
         if self.worlds // 2 < max(_FEWEST_WORLDS, 2 * self.minibatches):
             return None
-        return dataclasses.replace(self, worlds=self.worlds // 2)
+        spare = self.worlds // 2 % self.minibatches if self.gru_layers else 0
+        return dataclasses.replace(self, worlds=self.worlds // 2 - spare)

@@ -88,6 +88,8 @@ class SAC(Learner):
         sizes, actions = spec.observation_sizes, spec.action_size
         create = functools.partial(MLP.create, activation=config.activation, rng=rng)
         actor = create([sizes["actor"], *config.actor_layers, 2 * actions], output_gain=0.01)
+        start = np.repeat([0, math.log(config.initial_std)], actions).astype(np.float32)
+        actor = dataclasses.replace(actor, biases=(*actor.biases[:-1], jax.device_put(start)))
         widths = [sizes["critic"] + actions, *config.critic_layers, config._critic_outputs]
         critics = tuple(
             create(widths, output_gain=0.1, layer_norm=config.layer_norm)
@@ -119,7 +121,7 @@ class SAC(Learner):
 
     def _in_a_loop(self, carry: Any, replay: Any, knobs: Knobs, pace: ArrayLike) -> Any:
         def bout(_: jax.Array, so_far: Any) -> Any:
-            carry, replay, metrics = self._bout(*so_far[:2], knobs, pace)
+            carry, replay, metrics = self._bout(so_far[0], so_far[1], knobs, pace)
             return carry, replay, _add_up(so_far[2], metrics)
 
         shapes = jax.eval_shape(self._bout, carry, replay, knobs, pace)[2]

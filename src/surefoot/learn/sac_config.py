@@ -41,6 +41,8 @@ class SACConfig(LearnerConfig):
     """How far the target critics move towards the critics at each gradient step."""
     actor_every: int = 2
     """The actor and the temperature learn at one in this many gradient steps."""
+    initial_std: float = 1.0
+    """The actor's noise at the start, before tanh brings actions within -1 to 1."""
     initial_temperature: float = 0.1
     """The first weight of the entropy. It then adapts to reach target_entropy."""
     target_entropy: float = -1.0
@@ -67,7 +69,7 @@ class SACConfig(LearnerConfig):
     def __post_init__(self) -> None:
         require_positive(self, "learner.", "worlds", "horizon", "batch_size", "actor_every", "tau")
         require_positive(self, "learner.", "learning_rate", "initial_temperature", "n_step")
-        require_positive(self, "learner.", "updates_per_step", "time_limit")
+        require_positive(self, "learner.", "updates_per_step", "time_limit", "initial_std")
         require_within(self, "learner.", 0, 1, "discount", "tau")
         require_within(self, "learner.", 0, math.inf, "warmup_steps")
         require_within(self, "learner.", 1, _MOST_CRITICS, "critics")

@@ -8,11 +8,14 @@ from surefoot.learn.algorithms import Algorithm
 from surefoot.learn.learner import LearnerConfig
 from surefoot.learn.ppo_config import PPOConfig
 from surefoot.learn.sac_config import SACConfig, TQCConfig
+from surefoot.tasks.any_walk import Walk
 from surefoot.tasks.cartpole import CartpoleBalance, CartpoleBalancePixels, CartpoleSwingup
 from surefoot.tasks.fr3_reach import Fr3Reach, Fr3ReachPixels
-from surefoot.tasks.go1_walk import Go1Walk
+from surefoot.tasks.g1_walk import G1Walk
+from surefoot.tasks.go1_walk import Go1Walk, Go1WalkRough
 from surefoot.tasks.pendulum import Pendulum
 from surefoot.tasks.task import Task
+from surefoot.tasks.walk.task import Walking
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +25,17 @@ class Recipe:
     evaluations: int = 20
 
 
+_WALKING = PPOConfig(
+    worlds=512,
+    horizon=24,
+    epochs=3,
+    gae_lambda=0.9,
+    target_kl=0.025,
+    entropy_bonus=0.008,
+    initial_std=0.3,
+    actor_layers=(128, 128),
+    critic_layers=(128, 128),
+)
 # At 100 steps a second, what a push does to the cart shows only hundreds of steps later.
 _CARTPOLE = PPOConfig(
     minibatches=8,
@@ -51,20 +65,10 @@ def _annealed(steps: int, learner: PPOConfig, **changes: Any) -> Recipe:
 _PENDULUM = _annealed(400_000, PPOConfig(worlds=64, minibatches=8, discount=0.95, target_kl=0.02))
 
 _PPO: dict[type, Recipe] = {
-    Go1Walk: _annealed(
-        8_000_000,
-        PPOConfig(
-            worlds=512,
-            horizon=24,
-            epochs=3,
-            gae_lambda=0.9,
-            target_kl=0.025,
-            entropy_bonus=0.008,
-            initial_std=0.3,
-            actor_layers=(128, 128),
-            critic_layers=(128, 128),
-        ),
-    ),
+    Go1Walk: _annealed(8_000_000, _WALKING),
+    Go1WalkRough: _annealed(9_000_000, _WALKING),
+    G1Walk: _annealed(10_000_000, _WALKING),
+    Walk: _annealed(8_000_000, _WALKING),
     # Whole episodes would be spent mostly with the pole down.
     CartpoleBalance: _annealed(1_200_000, _CARTPOLE, time_limit=300, learning_rate=3e-3),
     CartpoleSwingup: _annealed(5_000_000, _CARTPOLE, time_limit=500, actor_layers=(64, 64)),
@@ -96,7 +100,7 @@ _SAC_PENDULUM = _changed(10_000, _SMALL_SAC, worlds=10, learning_rate=3e-3, warm
 
 # TQC uses these too.
 _SAC: dict[type, Recipe] = {
-    Go1Walk: _changed(
+    Walking: _changed(
         1_000_000,
         SACConfig(),
         worlds=256,

@@ -10,10 +10,10 @@ import mujoco
 class LeggedRobot:
     """Per-joint values are in the order of the model's joints, after the free one."""
 
-    build: Callable[[], mujoco.MjSpec]
-    """The robot alone: one free joint, then hinges with ranges and torque limits. No actuators."""
+    model: Callable[[], mujoco.MjSpec] | str
+    """The robot alone, or its MJCF: one free joint, then hinges with ranges and torque limits."""
     feet: tuple[str, ...]
-    """Each foot is a sphere geom, with a site of the same name at its centre."""
+    """Each foot's site. Its spheres, level with that, are named FOOT or FOOT/N."""
     imu: str
     """The site of the inertial sensor."""
     default_pose: tuple[float, ...]
@@ -33,3 +33,20 @@ class LeggedRobot:
     """How high a foot is lifted, in m."""
     command_limits: tuple[float, float, float]
     """Forward and sideways in m/s, and yaw in rad/s."""
+    held: tuple[int, ...] = ()
+    """Joints that keep their default pose, and that the policy does not see."""
+    swing_share: float = 0.5
+    """The share of the gait cycle that a foot spends in the air."""
+    foot_gap: float = 0.0
+    """How far apart a biped's feet must stay sideways, in m, since they do not collide."""
+    push_scale: float = 1.0
+    """Scales the task's pushes."""
+    effort_scale: float = 1.0
+    """Scales the penalties for power and for changing targets."""
+    lowest_height: float = 0.55
+    """It has fallen when its base is below this share of its standing height."""
+
+    def build(self) -> mujoco.MjSpec:
+        return (
+            mujoco.MjSpec.from_string(self.model) if isinstance(self.model, str) else self.model()
+        )

@@ -52,19 +52,21 @@ class Paint:
     rgb: Vector
 
     def ellipsoid(self, body: mujoco.MjsBody, centre: Vector, radii: Vector) -> None:
-        self._add(body, type=mujoco.mjtGeom.mjGEOM_ELLIPSOID, pos=centre, size=radii)
+        self.shape(body, type=mujoco.mjtGeom.mjGEOM_ELLIPSOID, pos=centre, size=radii)
 
     def box(self, body: mujoco.MjsBody, centre: Vector, half_sizes: Vector) -> None:
-        self._add(body, type=mujoco.mjtGeom.mjGEOM_BOX, pos=centre, size=half_sizes)
+        self.shape(body, type=mujoco.mjtGeom.mjGEOM_BOX, pos=centre, size=half_sizes)
 
     def capsule(self, body: mujoco.MjsBody, start: Vector, end: Vector, radius: float) -> None:
-        self._add(body, type=mujoco.mjtGeom.mjGEOM_CAPSULE, fromto=start + end, size=(radius, 0, 0))
+        self.shape(
+            body, type=mujoco.mjtGeom.mjGEOM_CAPSULE, fromto=start + end, size=(radius, 0, 0)
+        )
 
     def cylinder(self, body: mujoco.MjsBody, start: Vector, end: Vector, radius: float) -> None:
         shape = mujoco.mjtGeom.mjGEOM_CYLINDER
-        self._add(body, type=shape, fromto=start + end, size=(radius, 0, 0))
+        self.shape(body, type=shape, fromto=start + end, size=(radius, 0, 0))
 
-    def _add(self, body: mujoco.MjsBody, **shape: object) -> None:
+    def shape(self, body: mujoco.MjsBody, **shape: object) -> None:
         body.add_geom(
             contype=0, conaffinity=0, group=VISUAL_GROUP, density=0, rgba=(*self.rgb, 1), **shape
         )

@@ -85,6 +85,10 @@ class RunConfig:
 def new_config(task: TaskLike, options: Mapping[str, Any]) -> RunConfig:
     """The task's recipe, with the options applied. A longer run gets longer schedules."""
     made = make_task(task)
+    require(
+        "task.robot_file" not in options or hasattr(made, "robot_file"),
+        f"{type(made).__name__} has its own robot. With --robot, name the task Walk.",
+    )
     algo = convert("algo", options.get("algo", "ppo"), Algorithm)
     recipe = recipe_for(type(made), algo)
     evaluation = EvaluationConfig(every=recipe.steps // recipe.evaluations)
@@ -98,6 +102,8 @@ def new_config(task: TaskLike, options: Mapping[str, Any]) -> RunConfig:
 def save_config(directory: RunDirectory, name: str, config: RunConfig) -> None:
     earlier = directory.read_config() if directory.config.exists() else {}
     versions = earlier.get("versions", _versions())
+    if not earlier and isinstance(config.task, Task) and (robot := config.task._stored_robot()):
+        write_atomically(directory.robot, robot)
     directory.write_config({"task": name, "options": flatten(config), "versions": versions})
     if (file := task_file(name)) and file.exists() and not directory.task_source.exists():
         write_atomically(directory.task_source, file.read_bytes())
@@ -121,7 +127,10 @@ def open_config(directory: RunDirectory, task: TaskLike | None = None) -> tuple[
             f"This run's task, {name}, was defined in a notebook or script. Open the run from "
             "Python, and pass the class as `task=`.",
         )
-    return name, new_config(task or with_own_source(directory, name) or name, options)
+    config = new_config(task or with_own_source(directory, name) or name, options)
+    if isinstance(config.task, Task) and directory.robot.exists():
+        config = dataclasses.replace(config, task=config.task._with_stored_robot(directory.robot))
+    return name, config
 
 
 def with_own_source(directory: RunDirectory, name: str) -> type[Task] | None:

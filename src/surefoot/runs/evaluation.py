@@ -59,17 +59,24 @@ class Evaluator:
         state, observation = self.env.reset(episodes_key(seed))
 
         def step(carry: Any) -> Any:
-            state, observation, running, totals = carry
-            state, transition = self.env.step(state, policy(observation), restart=False)
+            state, observation, memory, running, totals = carry
+            action, memory = policy.act(observation, memory)
+            state, transition = self.env.step(state, action, restart=False)
             totals = jax.tree.map(lambda a, b: a + running * b, totals, _tally(transition))
-            return state, transition.observation, running & ~transition.done, totals
+            return state, transition.observation, memory, running & ~transition.done, totals
 
         _, transition = jax.eval_shape(
             lambda: self.env.step(state, policy(observation), restart=False)
         )
         totals = jax.tree.map(jnp.zeros_like, jax.eval_shape(_tally, transition))
-        carry = state, observation, jnp.ones(self.env.worlds, bool), totals
-        return jax.lax.while_loop(lambda carry: carry[2].any(), step, carry)[3]
+        carry = (
+            state,
+            observation,
+            policy.blank_memory(observation),
+            jnp.ones(self.env.worlds, bool),
+            totals,
+        )
+        return jax.lax.while_loop(lambda carry: carry[3].any(), step, carry)[4]
 
 
 def episodes_key(seed: jax.Array | int) -> jax.Array:

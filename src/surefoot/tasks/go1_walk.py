@@ -4,10 +4,11 @@ import dataclasses
 
 from surefoot.robots import go1
 from surefoot.robots.legged import LeggedRobot
-from surefoot.tasks.walk.task import Walk
+from surefoot.tasks.walk.ground import Ground
+from surefoot.tasks.walk.task import Walking
 
 _GO1 = LeggedRobot(
-    build=go1.build,
+    model=go1.build,
     feet=tuple(go1.LEGS),
     imu="imu",
     default_pose=(-0.1, 0.9, -1.8, 0.1, 0.9, -1.8) * 2,  # feet apart, to stand up to pushes
@@ -27,9 +28,21 @@ _GO1 = LeggedRobot(
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Go1Walk(Walk):
+class Go1Walk(Walking):
     """A Unitree Go1 follows joystick commands."""
 
     @property
     def robot(self) -> LeggedRobot:
         return _GO1
+
+
+_BUMPS = Ground(roughness=0.16)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Go1WalkRough(Go1Walk):
+    """A Unitree Go1 follows joystick commands over bumps that it cannot see."""
+
+    ground: Ground = _BUMPS
+    curriculum: bool = True
+    """Start training easy, and bring the hardships in as the policy copes."""

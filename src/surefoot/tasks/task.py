@@ -6,6 +6,7 @@ import functools
 import inspect
 import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -144,6 +145,17 @@ class Task(abc.ABC):
     def _controller(self, act: Act) -> Controller | None:
         """What to export, where that is more than observation to action."""
         return None
+
+    def _has_curriculum(self) -> bool:
+        """Whether training starts at a `World._difficulty` of 0."""
+        return False
+
+    def _stored_robot(self) -> bytes | None:
+        """What a run keeps of a robot from the user's files, so that it no longer needs them."""
+        return None
+
+    def _with_stored_robot(self, file: Path) -> Self:
+        return self
 
     def _for_video(self) -> Self:
         """The task as it is to be filmed."""

@@ -28,6 +28,12 @@ class World(eqx.Module):
     """What the task keeps between steps. Every episode starts with none."""
     step: jax.Array
     """Control steps taken in this episode."""
+    _level: jax.Array | None = None
+    """How far a curriculum had got, from 0 to 1, when the episode began."""
+
+    @property
+    def _difficulty(self) -> jax.Array | float:
+        return 1.0 if self._level is None else self._level
 
     def __getattr__(self, name: str) -> jax.Array:
         if name.startswith("_") or not hasattr(mujoco.MjData, name):

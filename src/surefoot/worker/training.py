@@ -84,6 +84,6 @@ def _wants_video(config: RunConfig) -> bool:
 
 def _discard(directory: RunDirectory) -> None:
     """Take back a run that was refused, so that the corrected command can use the same --out."""
-    for file in (directory.config, directory.task_source, directory.metrics):
+    for file in (directory.config, directory.task_source, directory.robot, directory.metrics):
         file.unlink(missing_ok=True)
     shutil.rmtree(directory.tensorboard, ignore_errors=True)

@@ -56,17 +56,19 @@ def record(env: TaskEnv, policy: Policy, video: VideoConfig) -> Take:
 
 def _play(env: TaskEnv, policy: Policy, seed: jax.Array) -> tuple[Any, dict[str, jax.Array]]:
     def step(carry: Any, _: None) -> tuple[Any, dict[str, jax.Array]]:
-        state, observation = carry
+        state, observation, memory = carry
         world = jax.tree.map(lambda leaf: leaf[0], state.episodes.world)
         row = {n: world.data[n] for n in ("qpos", "mocap_pos", "mocap_quat") if n in world.data}
         row["markers"] = env.task._markers(world)
         if "pixels" in observation:
             row["pixels"] = observation["pixels"][0, ..., : env.task.pixels.frame_shape[2]]
-        state, transition = env.step(state, policy(observation), restart=False)
-        return (state, transition.observation), row | {"done": transition.done[0]}
+        action, memory = policy.act(observation, memory)
+        state, transition = env.step(state, action, restart=False)
+        return (state, transition.observation, memory), row | {"done": transition.done[0]}
 
-    start = env.reset(jax.random.key(seed))
-    parameters = jax.tree.map(lambda leaf: leaf[0], start[0].episodes.world.parameters)
+    state, observation = env.reset(jax.random.key(seed))
+    start = state, observation, policy.blank_memory(observation)
+    parameters = jax.tree.map(lambda leaf: leaf[0], state.episodes.world.parameters)
     return parameters, jax.lax.scan(step, start, length=env.spec.episode_length)[1]
 
 

@@ -27,7 +27,7 @@ class WalkController(Task):
     """
 
     max_latency: float = 0.02
-    """Each episode's motors obey up to this late, in s; at most one control step."""
+    """Each episode's motors obey up to this late, in s."""
 
     @property
     @abc.abstractmethod
@@ -39,10 +39,9 @@ class WalkController(Task):
 
     @functools.cached_property
     def actions(self) -> Actions:
-        pose = self.body.default_pose
-        return Actions(
-            self.body.joint_names, pose, np.full_like(pose, self.robot.action_scale), "rad"
-        )
+        names = tuple(self.body.joint_names[joint] for joint in self.body.driven)
+        pose = self.body.default_pose[self.body.driven]
+        return Actions(names, pose, np.full_like(pose, self.robot.action_scale), "rad")
 
     def actor_terms(self, sensors: Terms, memory: Terms) -> Terms:
         """What the actor sees. Extend it to add a term: mirroring and export follow by themselves.
@@ -54,8 +53,8 @@ class WalkController(Task):
         return {
             "gyro": sensors["gyro"],
             "gravity": sensors["gravity"],
-            "joint_pos": sensors["joint_pos"] - self.body.default_pose,
-            "joint_vel": sensors["joint_vel"],
+            "joint_pos": self.body.of_driven(sensors["joint_pos"] - self.body.default_pose),
+            "joint_vel": self.body.of_driven(sensors["joint_vel"]),
             "command": sensors["command"],
             "moving": is_moving(sensors["command"]),
             "last_action": memory["action"],
@@ -63,7 +62,7 @@ class WalkController(Task):
         }
 
     def _blank_memory(self) -> Terms:
-        return {"action": jnp.zeros(len(self.body.joint_names)), "phase": jnp.zeros(())}
+        return {"action": jnp.zeros(len(self.body.driven)), "phase": jnp.zeros(())}
 
     def _views(self, sensors: Terms, memory: Terms) -> dict[str, Terms]:
         limits = np.array(self.robot.command_limits, np.float32)
@@ -77,7 +76,10 @@ class WalkController(Task):
                 "gravity": sensors["gravity"] * _REFLECTION,
                 "command": sensors["command"] * np.array([1, -1, -1], np.float32),
             }
-            other_foot = {"action": memory["action"] @ mirror, "phase": (memory["phase"] + 0.5) % 1}
+            other_foot = {
+                "action": memory["action"] @ mirror[np.ix_(self.body.driven, self.body.driven)],
+                "phase": (memory["phase"] + 0.5) % 1,
+            }
             views["mirrored"] = self._terms(mirrored, other_foot)
         return views
 
@@ -87,12 +89,15 @@ class WalkController(Task):
 
     def _respond(self, action: jax.Array, memory: Terms) -> tuple[jax.Array, Terms]:
         low, high = self.body.joint_limits.T.astype(np.float32)
-        target = jnp.clip(self.actions.offset + self.actions.scale * action, low, high)
+        target = jnp.clip(
+            self.body.to_all(self.actions.offset + self.actions.scale * action), low, high
+        )
         phase = (memory["phase"] + self.robot.gait_frequency * self.control_dt) % 1
         return target, {"action": action, "phase": phase}
 
     def _action_mirror(self) -> np.ndarray | None:
-        return self.body.mirror
+        mirror, driven = self.body.mirror, self.body.driven
+        return None if mirror is None else mirror[np.ix_(driven, driven)]
 
     def _controller(self, act: Act) -> Controller:
         blank, unravel = ravel_pytree(self._blank_memory())
@@ -114,8 +119,8 @@ class WalkController(Task):
     def _metadata(self) -> dict[str, Any]:
         return {
             "joint_names": self.body.joint_names,
-            "kp": self.robot.kp,
-            "kd": self.robot.kd,
+            "kp": self.body.kp.tolist(),
+            "kd": self.body.kd.tolist(),
             "default_pose": self.robot.default_pose,
             "joint_limits": self.body.joint_limits.tolist(),
             "torque_limits": self.body.torque_limits.tolist(),

@@ -7,11 +7,12 @@ import jax.numpy as jnp
 
 from surefoot.tasks.terms import to_local
 from surefoot.tasks.walk.body import Body
+from surefoot.tasks.walk.ground import Ground
 from surefoot.tasks.world import World
 
 
 class Motion(NamedTuple):
-    """The base's vectors are in its own frame."""
+    """The base's vectors are in its own frame, and heights are above the ground at the feet."""
 
     height: jax.Array
     velocity: jax.Array
@@ -21,23 +22,27 @@ class Motion(NamedTuple):
     joint_vel: jax.Array
     power: jax.Array
     sole_heights: jax.Array
+    stance_width: jax.Array
+    """Between the first two feet."""
     foot_velocities: jax.Array
 
     @classmethod
-    def of(cls, world: World, body: Body, control_dt: float) -> Self:
+    def of(cls, world: World, body: Body, ground: Ground, control_dt: float) -> Self:
         orientation = world.qpos[3:7]
         feet = world.site_xpos[body.foot_sites]
         # An episode's first step has no earlier place of the feet to compare with.
         travel = jnp.where(world.step > 1, feet - world.memory["feet"], 0)
+        below = ground.height(feet)
         return cls(
-            height=world.qpos[2],
+            height=world.qpos[2] - below.mean(),
             velocity=to_local(orientation, world.qvel[:3]),
             gyro=world.qvel[3:6],
             gravity=gravity(world),
             joint_pos=world.qpos[7:],
             joint_vel=world.qvel[6:],
             power=jnp.abs(world.actuator_force * world.qvel[6:]).sum(),
-            sole_heights=feet[:, 2] - body.foot_radii,
+            sole_heights=feet[:, 2] - body.foot_radii - below,
+            stance_width=jnp.abs(to_local(orientation, feet[0] - feet[1])[1]),
             foot_velocities=travel / control_dt,
         )
 

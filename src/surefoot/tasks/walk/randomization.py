@@ -29,11 +29,15 @@ class Randomization:
     """The base's centre of mass moves by up to this along each axis, in m."""
     gains: float = 0.1
     """Each motor's kp and kd change by up to this share."""
+    gyro_bias: float = 0.0
+    """The gyro is off by up to this on each axis, in rad/s."""
+    tilt_bias: float = 0.0
+    """The direction of gravity is off by up to this about each level axis, in rad."""
 
     def __post_init__(self) -> None:
         prefix = "task.randomization."
         require_within(self, prefix, 0, 0.9, "mass", "gains")
-        require_within(self, prefix, 0, math.inf, "centre_of_mass")
+        require_within(self, prefix, 0, math.inf, "centre_of_mass", "gyro_bias", "tilt_bias")
         for name, least in (("friction", 0), ("payload", -0.2)):
             low, high = getattr(self, name)
             require(
@@ -57,8 +61,14 @@ class Randomization:
         masses = draws["mass"] * model.body_mass
         return {
             "geom_friction": friction.at[body.foot_geoms, 0].set(draws["friction"]),
-            "body_mass": masses.at[body.base].add(draws["payload"] * body.mass),
-            "body_ipos": jnp.asarray(model.body_ipos).at[body.base].add(draws["shift"]),
+            "body_mass": masses.at[body.trunk].add(draws["payload"] * body.mass),
+            "body_ipos": jnp.asarray(model.body_ipos).at[body.trunk].add(draws["shift"]),
             "actuator_gainprm": gain.at[:, 0].mul(draws["kp"]),
             "actuator_biasprm": bias.at[:, 1].mul(draws["kp"]).at[:, 2].mul(draws["kd"]),
         }
+
+
+def eased(parameters: Terms, model: mujoco.MjModel, difficulty: jax.Array) -> Terms:
+    """Drawn parameters, brought nearer to the model's own."""
+    usual = {name: np.float32(getattr(model, name)) for name in parameters if "." not in name}
+    return parameters | {n: usual[n] + difficulty * (parameters[n] - usual[n]) for n in usual}

@@ -39,6 +39,8 @@ class RewardWeights:
     """Mechanical power, in W for each N of the robot's weight."""
     action_rate: float = -0.25
     """Changes of the joint targets."""
+    crossing: float = -4.0
+    """A biped's feet coming too near each other."""
 
 
 def reward_terms(
@@ -53,13 +55,15 @@ def reward_terms(
     """The terms of `RewardWeights`, unweighted."""
     speed_error = motion.velocity[:2] - command[:2]
     turn_error = motion.gyro[2] - command[2]
-    swing = jnp.maximum(0, jnp.sin(2 * np.pi * (phase + np.array(robot.foot_phases))))
-    swing *= is_moving(command)
+    along = (phase + np.array(robot.foot_phases)) % 1 / robot.swing_share
+    swing = jnp.where(is_moving(command) & (along < 1), jnp.sin(np.pi * along), 0)
     lift = motion.sole_heights / robot.swing_height
     # A loaded foot sinks a little, so merely taking the weight off it already pays.
     gait_error = jnp.where(swing > 0, jnp.abs(lift - swing), jnp.maximum(lift, 0))
     touching = motion.sole_heights < 0.002
-    return {
+    gap = robot.foot_gap
+    crossing = {"crossing": jnp.maximum(0, 1 - motion.stance_width / gap)} if gap else {}
+    return crossing | {
         "speed": _tracking(speed_error),
         "turn": _tracking(turn_error),
         "gait": 1 - 2 * gait_error.mean(),
@@ -69,8 +73,8 @@ def reward_terms(
         "wobble": squared_norm(motion.gyro[:2]),
         "pose": jnp.sum(np.array(robot.pose_weights) * (motion.joint_pos - body.default_pose) ** 2),
         "slip": jnp.sum(touching[:, None] * jnp.square(motion.foot_velocities[:, :2])),
-        "power": motion.power / body.weight,
-        "action_rate": squared_norm(target_change),
+        "power": robot.effort_scale * motion.power / body.weight,
+        "action_rate": robot.effort_scale * squared_norm(target_change),
     }
 
 

@@ -1,9 +1,9 @@
 """The walking task: the world around the controller."""
 
-import copy
 import dataclasses
+import functools
 import math
-from typing import Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -12,12 +12,15 @@ import numpy as np
 
 from surefoot.base.errors import require
 from surefoot.base.options import require_positive, require_within
+from surefoot.robots.legged import LeggedRobot
 from surefoot.tasks.task import Terms
 from surefoot.tasks.terms import uniforms
 from surefoot.tasks.walk.body import build_scene
 from surefoot.tasks.walk.controller import WalkController
+from surefoot.tasks.walk.ground import Ground
 from surefoot.tasks.walk.motion import Motion, gravity
-from surefoot.tasks.walk.randomization import Randomization
+from surefoot.tasks.walk.motors import Motors, delayed
+from surefoot.tasks.walk.randomization import Randomization, eased
 from surefoot.tasks.walk.rewards import RewardWeights, reward_terms
 from surefoot.tasks.walk.show import command_arrows, tour_command
 from surefoot.tasks.world import World
@@ -29,17 +32,21 @@ _AXIS_USE = np.array([0.8, 0.5, 0.6])
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Walk(WalkController):
+class Walking(WalkController):
     """Follow joystick commands, with noisy sensors, late motors and shoves."""
 
     command_seconds: float = 4.0
     """The mean time between new commands."""
     push_speed: float = 1.5
-    """A push adds up to this much horizontal speed, in m/s."""
+    """A push adds up to this much horizontal speed, in m/s, times the robot's push_scale."""
     push_seconds: float = 3.0
     """The mean time between pushes."""
     sensor_noise: float = 1.0
     """Scales the noise on every sensor."""
+    curriculum: bool = False
+    """Start training easy, and bring the hardships in as the policy copes."""
+    motors: Motors = dataclasses.field(default_factory=Motors)
+    ground: Ground = dataclasses.field(default_factory=Ground)
     randomization: Randomization = dataclasses.field(default_factory=Randomization)
     rewards: RewardWeights = dataclasses.field(default_factory=RewardWeights)
 
@@ -49,19 +56,15 @@ class Walk(WalkController):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_positive(self, "task.", "command_seconds", "push_seconds")
-        require_within(self, "task.", 0, math.inf, "push_speed", "sensor_noise", "max_latency")
-        require(
-            self.max_latency <= self.control_dt,
-            f"task.max_latency is {self.max_latency} s, but can be at most task.control_dt, "
-            f"{self.control_dt} s.",
-        )
+        require_within(self, "task.", 0, math.inf, "push_speed", "sensor_noise")
+        require_within(self, "task.", 0, 0.5, "max_latency")
         require(
             not self.pixels.cameras or {"command", "all"} & set(self.pixels.proprioception),
             "No camera can see the joystick. Add command, or all, to task.pixels.proprioception.",
         )
 
     def build(self) -> mujoco.MjSpec:
-        return build_scene(self.robot)
+        return build_scene(self._adapted_robot, self.ground)
 
     def randomize(self, key: jax.Array) -> Terms:
         return self.randomization.draw(key, self.model, self.body)
@@ -75,32 +78,44 @@ class Walk(WalkController):
             latency=(0, self.max_latency),
             **self._step_bounds(),
         )
-        base = np.array([0, 0, 1.05 * body.standing_height, 1, 0, 0, 0])
-        world = world.replace(
-            qpos=jnp.concatenate([base, draws["pose"]]),
+        if world._level is not None:
+            parameters = eased(world.parameters, self.model, world._level)
+            world = dataclasses.replace(world, parameters=parameters)
+        extras_key, place_key = jax.random.split(jax.random.fold_in(key, 1))
+        world = world.remember(**self._flaws(extras_key, world._difficulty)).replace(
+            qpos=jnp.concatenate([self._place(place_key, world._difficulty), draws["pose"]]),
             qvel=jnp.concatenate([draws["velocity"], jnp.zeros_like(draws["pose"])]),
             ctrl=body.default_pose,
         )
         return world.remember(
             sensors=self._sense(world, draws, _new_command(draws)),
             controller=self._blank_memory(),
-            latency=draws["latency"],
+            latency=world._difficulty * draws["latency"],
             target_change=jnp.zeros_like(draws["pose"]),
             feet=jnp.zeros((len(body.foot_sites), 3)),
         )
 
     def act(self, world: World, action: jax.Array, key: jax.Array) -> World:
         target, controller = self._respond(action, world.memory["controller"])
-        change = target - world.ctrl
-        # A substep in which the new target arrives gets each target for its share of the time.
+        world = world.remember(controller=controller, target_change=target - world.ctrl)
+        earlier = world.memory.get("sent", world.ctrl[None])
+        if self.motors.drop_rate:
+            lost = jax.random.uniform(key) < world._difficulty * self.motors.drop_rate
+            target = jnp.where(lost, earlier[0], target)
+        targets = jnp.concatenate([target[None], earlier])
+        if "sent" in world.memory:
+            world = world.remember(sent=targets[:-1])
         late = world.memory["latency"] / self.model.opt.timestep
-        arrived = jnp.clip(np.arange(1, self.substeps + 1) - late, 0, 1)
-        world = world.replace(ctrl=world.ctrl + arrived[:, None] * change)
-        return world.remember(controller=controller, target_change=change)
+        controls = delayed(targets, late, self.substeps)
+        controls -= world.memory.get("bias", {}).get("joint_pos", 0)
+        controls = self.motors.within_reach(
+            controls, self.body, world.qpos[7:], world.qvel[6:], world._difficulty
+        )
+        return world.replace(ctrl=controls)
 
     def reward(self, world: World, action: jax.Array) -> Terms:
         terms = reward_terms(
-            self.robot,
+            self._adapted_robot,
             self.body,
             self._motion(world),
             command=world.memory["sensors"]["command"],
@@ -113,7 +128,8 @@ class Walk(WalkController):
         return {name: term * self.control_dt for name, term in terms.items()}
 
     def failed(self, world: World) -> jax.Array:
-        return (gravity(world)[2] > -0.6) | (world.qpos[2] < 0.55 * self.body.standing_height)
+        lowest = self.robot.lowest_height * self.body.standing_height
+        return (gravity(world)[2] > -0.6) | (self._motion(world).height < lowest)
 
     def measure(self, world: World) -> dict[str, jax.Array | tuple[jax.Array, jax.Array]]:
         motion, command = self._motion(world), world.memory["sensors"]["command"]
@@ -130,7 +146,7 @@ class Walk(WalkController):
             key,
             command_wait=(0, self.command_seconds),
             push_wait=(0, self.push_seconds),
-            push_speed=(0, self.push_speed),
+            push_speed=(0, world._difficulty * self.push_speed * self.robot.push_scale),
             push_heading=(0, 2 * np.pi),
             **self._step_bounds(),
         )
@@ -158,14 +174,55 @@ class Walk(WalkController):
             "sole_heights": motion.sole_heights,
             "latency": world.memory["latency"],
             "friction": world.parameters["geom_friction"][body.foot_geoms[0], 0],
-            "base_mass": world.parameters["body_mass"][body.base],
+            "base_mass": world.parameters["body_mass"][body.trunk],
         }
         critic = self._terms(sensors | truth, memory) | privileged
         return self._views(sensors, memory) | {"critic": critic}
 
+    @functools.cached_property
+    def _adapted_robot(self) -> LeggedRobot:
+        """With the motors' caps on its gains, and steps that clear the bumps."""
+        robot, motors = self.robot, self.motors
+        return dataclasses.replace(
+            robot,
+            kp=tuple(min(kp, motors.max_kp or kp) for kp in robot.kp),
+            kd=tuple(min(kd, motors.max_kd or kd) for kd in robot.kd),
+            swing_height=robot.swing_height + self.ground.roughness / 4,
+        )
+
+    def _flaws(self, key: jax.Array, difficulty: jax.Array | float) -> dict[str, Any]:
+        """An episode's memory for the hardships that are in use."""
+        joints, varied = len(self.body.joint_names), self.randomization
+        reaches = {
+            "joint_pos": np.full(joints, self.motors.zero_offset),
+            "gyro": np.full(3, varied.gyro_bias),
+            "gravity": np.array([varied.tilt_bias, varied.tilt_bias, 0]),
+        }
+        bounds = {name: (-reach, reach) for name, reach in reaches.items() if reach.any()}
+        flaws: dict[str, Any] = {}
+        if bounds:
+            flaws["bias"] = {n: difficulty * draw for n, draw in uniforms(key, **bounds).items()}
+        steps = math.ceil(self.max_latency / self.control_dt - 1e-9)
+        if steps > 1 or self.motors.drop_rate:
+            flaws["sent"] = np.tile(self.body.default_pose, (max(steps, 1), 1))
+        return flaws
+
+    def _place(self, key: jax.Array, difficulty: jax.Array | float) -> jax.Array:
+        """The base's position and orientation at the start."""
+        above = jnp.array([0, 0, 1.05 * self.body.standing_height, 1, 0, 0, 0])
+        if not self.ground.roughness:
+            return above
+        spot = self.ground.start(jax.random.uniform(key, (2,)), difficulty)
+        return (
+            above.at[:2].set(spot).at[2].add(self.ground.height(spot + self.body.footprint).max())
+        )
+
+    def _has_curriculum(self) -> bool:
+        return self.curriculum
+
     def _for_video(self) -> Self:
         """Random commands may leave the robot marking time, so a video has a fixed tour of them."""
-        touring = copy.copy(self)
+        touring = dataclasses.replace(self, ground=dataclasses.replace(self.ground, levels=1))
         object.__setattr__(touring, "_touring", True)
         return touring
 
@@ -174,7 +231,7 @@ class Walk(WalkController):
         return command_arrows(command, world.qpos, self.body.standing_height)
 
     def _motion(self, world: World) -> Motion:
-        return Motion.of(world, self.body, self.control_dt)
+        return Motion.of(world, self.body, self.ground, self.control_dt)
 
     def _step_bounds(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """The draws for one reading of the sensors, and for a command in case one is due."""
@@ -194,7 +251,11 @@ class Walk(WalkController):
             "gyro": world.qvel[3:6],
             "gravity": gravity(world),
         }
-        return {name: value + draws[name] for name, value in truth.items()} | {"command": command}
+        bias = world.memory.get("bias", {})
+        return {
+            name: value + world._difficulty * draws[name] + bias.get(name, 0)
+            for name, value in truth.items()
+        } | {"command": command}
 
 
 def _new_command(draws: Terms) -> jax.Array:

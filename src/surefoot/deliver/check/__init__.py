@@ -1,0 +1,1 @@
+"""An exported walking policy, tried in plain MuJoCo."""

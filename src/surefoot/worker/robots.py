@@ -1,0 +1,74 @@
+"""Jobs about a robot's own file."""
+
+import zlib
+from pathlib import Path
+
+from surefoot.base.errors import InputError, require
+from surefoot.base.files import Record, write_atomically
+from surefoot.base.layout import RunDirectory
+from surefoot.deliver import portrait
+from surefoot.deliver.check.controller import Controller
+from surefoot.deliver.check.rig import Rig
+from surefoot.deliver.check.trials import CONDITIONS, try_under
+from surefoot.recipes.lookup import TaskLike
+from surefoot.robots.reading.inference import Findings
+from surefoot.robots.reading.opening import examine, open_robot, read_sheet
+from surefoot.robots.reading.reasons import reasons
+from surefoot.robots.reading.source import locate, naming, open_source, source_of
+from surefoot.runs.config import open_config
+from surefoot.tasks.walk.task import Walking
+from surefoot.worker.runtime import notice, phase, use_compilation_cache
+
+
+def inspect(robot: str, out: Path) -> Record:
+    use_compilation_cache()
+    findings = examine(robot)
+    stem = Path(robot.rpartition(":")[2]).stem.removesuffix("-sheet")
+    if not robot.lower().endswith(".toml") and not _is_for(out / f"{stem}-sheet.toml", findings):
+        stem = f"{stem}-{zlib.crc32(findings.sheet.source.encode()):08x}"  # many are called scene
+    sheet, image = out / f"{stem}-sheet.toml", out / f"{stem}-standing.png"
+    try:
+        write_atomically(image, portrait.draw(findings.robot))
+        if robot.lower().endswith(".toml"):
+            sheet = Path(robot)
+        elif not sheet.exists():
+            write_atomically(sheet, findings.sheet.as_toml().encode())
+        elif sheet.read_bytes() != findings.sheet.as_toml().encode():
+            notice(f"{sheet} differs from this, and is left as it is. Delete it to get a new one.")
+    except OSError as error:
+        raise InputError(f"Cannot write to {out}: {error.strerror}. Give another --out.") from None
+    rows = [*reasons(findings), ("Under its gains", *portrait.hold_the_pose(findings.robot))]
+    described = [dict(zip(("what", "found", "why"), row, strict=True)) for row in rows]
+    return {"findings": described, "sheet": str(sheet), "image": str(image)}
+
+
+def check(policy: Path, robot: str | None, task: TaskLike | None, episodes: int) -> list[Record]:
+    directory = RunDirectory(policy if policy.is_dir() else policy.parent)
+    controller = Controller(directory.policy if policy.is_dir() else policy)
+    if robot is None and directory.robot.exists():
+        robot = open_robot(str(directory.robot))[1] or None
+        require(
+            robot is None or locate(robot).exists(),
+            f"The run's robot is no longer at {robot}. Say where it is, with --robot.",
+        )
+    if robot is None:
+        require(directory.config.exists(), "Name the robot's file, with --robot.")
+        own = open_config(directory, task)[1].task
+        require(isinstance(own, Walking), "Name the robot's file, with --robot.")
+        assert isinstance(own, Walking)
+        notice("This is the model that it trained on. --robot FILE makes a better test.")
+        rig = Rig(source_of(own.robot.build()), controller)
+    else:
+        file = locate(read_sheet(robot).source)
+        with naming(file):
+            rig = Rig(open_source(file), controller)
+    return [
+        try_under(each, rig, controller, episodes, lambda: phase("checking")) for each in CONDITIONS
+    ]
+
+
+def _is_for(sheet: Path, findings: Findings) -> bool:
+    try:
+        return not sheet.exists() or read_sheet(str(sheet)).source == findings.sheet.source
+    except InputError:
+        return False
