@@ -10,6 +10,8 @@ from hypothesis import settings
 
 from surefoot.guard.doctor import probe_program
 
+REFERENCES = Path(os.environ.get("SUREFOOT_REFERENCES", Path(__file__).parents[2] / "shared"))
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
@@ -47,10 +49,11 @@ def private_cache(tmp_path_factory, worker_id):
 @pytest.fixture(scope="session")
 def shared():
     """Reference material that is other people's work, and so lives outside the repository."""
-    path = Path(os.environ.get("SUREFOOT_REFERENCES", Path(__file__).parents[2] / "shared"))
-    if not path.is_dir():
-        pytest.skip(f"the reference robots and logs are not at {path}; set SUREFOOT_REFERENCES")
-    return path
+    if not REFERENCES.is_dir():
+        pytest.skip(
+            f"the reference robots and logs are not at {REFERENCES}; set SUREFOOT_REFERENCES"
+        )
+    return REFERENCES
 
 
 @pytest.fixture(scope="session")
@@ -62,3 +65,26 @@ def opengl():
         if not subprocess.run(command, env=environment, capture_output=True).returncode:
             return backend
     pytest.skip("OpenGL does not work here; on Debian, install libosmesa6")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_downloads(tmp_path_factory):
+    """Told where Menagerie is, nothing tries to fetch it."""
+    with pytest.MonkeyPatch.context() as patch:
+        robots = REFERENCES / "robots"
+        patch.setenv(
+            "MENAGERIE_ROOT", str(robots if robots.is_dir() else tmp_path_factory.mktemp("none"))
+        )
+        yield
+
+
+@pytest.fixture(scope="session")
+def playground():
+    from surefoot.envs.brax.playground import import_playground
+
+    return import_playground()
+
+
+@pytest.fixture(scope="session")
+def playground_with_robots(playground, shared):
+    return playground

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from surefoot.tasks.fr3_reach import Fr3Reach, Fr3ReachPixels
     from surefoot.tasks.g1_walk import G1Walk
     from surefoot.tasks.go1_walk import Go1Walk, Go1WalkRough
+    from surefoot.tasks.joystick.task import Go1JoystickFlatTerrain
     from surefoot.tasks.pendulum import Pendulum
     from surefoot.tasks.pixels import Pixels
     from surefoot.tasks.task import Task
@@ -49,6 +50,7 @@ _NAMES_BY_MODULE = {
     "tasks.fr3_reach": ("Fr3Reach", "Fr3ReachPixels"),
     "tasks.go1_walk": ("Go1Walk", "Go1WalkRough"),
     "tasks.g1_walk": ("G1Walk",),
+    "tasks.joystick.task": ("Go1JoystickFlatTerrain",),
     "tasks.pendulum": ("Pendulum",),
     "tasks.pixels": ("Pixels",),
     "tasks.task": ("Task",),
@@ -64,6 +66,7 @@ __all__ = [
     "Fr3Reach",
     "Fr3ReachPixels",
     "G1Walk",
+    "Go1JoystickFlatTerrain",
     "Go1Walk",
     "Go1WalkRough",
     "Guard",

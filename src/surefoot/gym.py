@@ -30,7 +30,10 @@ class _Worlds:
         self, task: TaskLike, count: int, physics: EngineName, options: Mapping[str, Any] | None
     ) -> None:
         env = load(task, worlds=count, physics=physics, options=options)
-        require(isinstance(env, TaskEnv), f"{task} is Gymnasium's already. Use gymnasium.make.")
+        require(
+            isinstance(env, TaskEnv),
+            f"{task} is another library's environment. Use that library's own.",
+        )
         assert isinstance(env, TaskEnv)
         self.control_dt = env.task.control_dt
         self._reset, self._restart = jax.jit(env.reset), jax.jit(env.restart)

@@ -30,7 +30,7 @@ REFUSED = {
     "horizon": (PUCK_NAME, {"learner.horizon": 10**10}, "needs at least"),
     "layers": (PUCK_NAME, {"learner.actor_layers": "1e6 1e6"}, "needs at least"),
     "noise": (PUCK_NAME, {"learner.initial_std": 2}, "from 0.01 to 1"),
-    "playground": ("playground:CartpoleBalance", {}, "cannot train playground: tasks"),
+    "playground": ("playground:CartpoleBalanse", {}, "Did you mean CartpoleBalance"),
     "two memories": (PUCK_NAME, {"learner.gru_layers": "8", "learner.history": 2}, "Choose one"),
     "uneven": (PUCK_NAME, {"learner.gru_layers": "8", "learner.worlds": 30}, "do not divide"),
     "seeing gru": ("CartpoleBalancePixels", {"learner.gru_layers": "8"}, "task.pixels.history"),

@@ -7,6 +7,7 @@ import inspect
 import itertools
 import os
 import time
+import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,7 +19,8 @@ from surefoot.api.progress import Progress
 from surefoot.api.run import Run
 from surefoot.base.errors import InputError, SurefootError
 from surefoot.base.layout import RunDirectory
-from surefoot.base.options import override
+from surefoot.base.options import convert, override
+from surefoot.compat.playground_config import translate_overrides
 from surefoot.deliver.video.config import RendererName, VideoConfig
 from surefoot.guard.supervisor import Guard
 
@@ -51,7 +53,8 @@ def train(
     """Train a policy in a supervised process, and export the best one.
 
     Args:
-        task: A built-in name, "gym:ID", "my_file.py:MyTask", or a `Task` class or instance.
+        task: A built-in name, "gym:ID", "playground:NAME", "my_file.py:MyTask", a `Task` class or
+            instance, or a Playground or Brax environment's class.
         algo: "ppo", "sac" or "tqc" for the task's tuned settings, or settings of your own.
         steps: By default, the task's own budget.
         out: The run directory. By default, a new one under ./runs.
@@ -190,19 +193,31 @@ def play(
 def load(
     task: TaskLike,
     *,
-    worlds: int = 1,
+    worlds: int | None = None,
     physics: EngineName = "auto",
     options: Mapping[str, Any] | None = None,
+    config_overrides: Mapping[str, Any] | None = None,
 ) -> Env:
     """A batch of worlds in this process, with `reset` and `step` that can be jitted.
 
     Args:
+        worlds: By default 1, or the batch size that `config_overrides` gives the renderer.
         options: As for `train`, as in {"task.push_speed": 1.0}.
+        config_overrides: Settings in MuJoCo Playground's words, as in {"ctrl_dt": 0.04}.
     """
+    from surefoot.recipes.lookup import lasting_name
     from surefoot.runs.assembly import make_env
     from surefoot.runs.config import new_config
 
-    return make_env(new_config(task, {"physics": physics, **(options or {})}), worlds)
+    theirs: dict[str, Any] = {}
+    if config_overrides:
+        name, theirs = translate_overrides(lasting_name(task), config_overrides, warnings.warn)
+        task = name if isinstance(task, str) else task
+    batch = convert("The renderer's batch size", theirs.pop("learner.worlds", 1), int)
+    config = new_config(
+        task, theirs | ({} if physics == "auto" else {"physics": physics}) | dict(options or {})
+    )
+    return make_env(config, batch if worlds is None else worlds)
 
 
 def list_tasks() -> dict[str, str]:

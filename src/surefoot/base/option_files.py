@@ -34,16 +34,21 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def dotted(
-    table: Mapping[str, Any], is_value: Callable[[Mapping[str, Any]], bool] = lambda table: False
+    table: Mapping[str, Any],
+    is_value: Callable[[Mapping[str, Any]], bool] = lambda table: False,
+    *,
+    exact: bool = False,
 ) -> dict[str, Any]:
-    """Nested tables as dotted names, in lower case and with underscores."""
+    """Nested tables as dotted names, in lower case and with underscores unless `exact`."""
     options: dict[str, Any] = {}
     for key, value in table.items():
         inner = {"": value}
         if isinstance(value, Mapping) and not is_value(value):
-            inner = {f".{name}": each for name, each in dotted(value, is_value).items()}
+            inner = {
+                f".{name}": each for name, each in dotted(value, is_value, exact=exact).items()
+            }
         for rest, each in inner.items():
-            name = key.strip().lower().replace("-", "_") + rest
+            name = (key if exact else key.strip().lower().replace("-", "_")) + rest
             require(name not in options, f"{name} is given twice. Keep one of them.")
             options[name] = each
     return options

@@ -4,6 +4,7 @@ The command line, the Python API and `config.json` all change a config through `
 """
 
 import dataclasses
+import json
 import math
 import numbers
 import types
@@ -44,6 +45,16 @@ def spelt_as(name: str, valid: Collection[str]) -> str:
             return known
     as_typed = [known.replace("_", "-") if "-" in name else known for known in valid]
     raise unknown_name("option", name, as_typed)
+
+
+def json_object(name: str, text: str) -> dict[str, Any]:
+    """The value of an option that holds JSON."""
+    try:
+        return {**json.loads(text)}
+    except (ValueError, TypeError):
+        raise InputError(
+            f"""{name} must be a JSON object, as in '{{"name": 1.5}}', not {text}."""
+        ) from None
 
 
 def require_positive(config: Any, prefix: str, *names: str) -> None:

@@ -1,6 +1,7 @@
 """Arguments and output that several commands share."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -42,6 +43,10 @@ def robot_option(robot: str | None) -> dict[str, str]:
     if robot is None:
         return {}
     return {"task.robot_file": str(Path(robot).absolute()) if Path(robot).exists() else robot}
+
+
+def print_note(text: str) -> None:
+    print(f"Note: {printable(text)}", file=sys.stderr)
 
 
 def print_result(run: Run) -> None:

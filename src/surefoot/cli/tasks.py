@@ -15,5 +15,5 @@ class Tasks:
 def main(arguments: Sequence[str]) -> int:
     parse(Tasks, "tasks", arguments)
     for name, summary in list_tasks().items():
-        print(f"{name:<23}{summary}")
+        print(f"{name:<24}{summary}")
     return 0

@@ -3,14 +3,16 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import tyro
 
 from surefoot.api.choices import given
-from surefoot.api.functions import train
+from surefoot.api.functions import play, resume, train
 from surefoot.base.errors import InputError
+from surefoot.base.layout import RunDirectory
 from surefoot.base.option_files import read_config_file
+from surefoot.base.text import printable
 from surefoot.cli.nested import parse_with_nested
 from surefoot.cli.shared import (
     Algorithm,
@@ -18,9 +20,12 @@ from surefoot.cli.shared import (
     GuardFlags,
     Physics,
     Robot,
+    print_note,
     print_result,
     robot_option,
 )
+from surefoot.compat import playground
+from surefoot.guard.supervisor import Guard
 from surefoot.worker.client import DEFAULT_GUARD
 
 _RUN_OPTIONS = ("algo", "physics", "steps", "seed", "precision", "portable", "video")
@@ -31,10 +36,12 @@ class Train:
     """Train a policy, and export the best one.
 
     For the task's and the learner's options, name the task: surefoot train Go1Walk --help
+
+    The flags of MuJoCo Playground's train-jax-ppo work too.
     """
 
     name: Annotated[str | None, tyro.conf.Positional, tyro.conf.arg(metavar="TASK")] = None
-    """A name from `surefoot tasks`, gym:ID, or my_file.py:MyTask."""
+    """A name from `surefoot tasks`, gym:ID, playground:NAME, or my_file.py:MyTask."""
     config: Annotated[Path | None, tyro.conf.arg(metavar="FILE")] = None
     """A TOML file of options, such as a study's best.toml. It may name the task. Flags win."""
     algo: Algorithm = "ppo"
@@ -59,14 +66,30 @@ class Train:
 
 
 def main(arguments: Sequence[str]) -> int:
+    arguments, theirs = playground.take_flags(arguments)
     flags, nested = parse_with_nested(Train, "train", arguments)
     task, options = read_config_file(flags.config) if flags.config else (None, {})
     typed = {word.partition("=")[0].replace("_", "-") for word in arguments}
     options |= {
         name: getattr(flags, name) for name in _RUN_OPTIONS if {f"--{name}", f"--no-{name}"} & typed
     }
-    nested |= robot_option(flags.robot)
-    if not (task := flags.name or task):
+    job = playground.translate(theirs, flags.name or task, flags.out, print_note)
+    options = job.options | given(**options) | nested | robot_option(flags.robot)
+    if job.earlier_run:
+        return _go_back_to(job.earlier_run, job.play_only, options, flags.guard)
+    if not job.task:
         raise InputError("Name a task, as in: surefoot train Go1Walk. `surefoot tasks` lists them.")
-    print_result(train(task, out=flags.out, options=given(**options) | nested, guard=flags.guard))
+    print_result(train(job.task, out=job.out, options=options, guard=flags.guard))
+    return 0
+
+
+def _go_back_to(run: Path, play_only: bool, options: dict[str, Any], guard: Guard) -> int:
+    usable = ("seed",) if play_only else ("steps", "physics", "video")
+    for name in options.keys() - set(usable):
+        print_note(f"--{name} is ignored: {run} keeps its own settings.")
+    chosen = {name: options[name] for name in usable if name in options}
+    if play_only:
+        print(printable(str(play(run, video=RunDirectory(run).video, guard=guard, **chosen))))
+    else:
+        print_result(resume(run, guard=guard, **chosen))
     return 0

@@ -1,7 +1,6 @@
 """`surefoot tune`."""
 
 import dataclasses
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,7 +10,15 @@ import tyro
 from surefoot.base.errors import require
 from surefoot.base.text import printable, without_password
 from surefoot.cli.nested import parse_with_nested
-from surefoot.cli.shared import Algorithm, Count, GuardFlags, Physics, Robot, robot_option
+from surefoot.cli.shared import (
+    Algorithm,
+    Count,
+    GuardFlags,
+    Physics,
+    Robot,
+    print_note,
+    robot_option,
+)
 from surefoot.compat import rl_zoo
 from surefoot.tuning.config import StudyConfig
 from surefoot.worker.client import DEFAULT_GUARD
@@ -27,7 +34,7 @@ class Tune:
     """
 
     name: Annotated[str, tyro.conf.Positional, tyro.conf.arg(metavar="TASK")]
-    """A name from `surefoot tasks`, gym:ID, or my_file.py:MyTask."""
+    """A name from `surefoot tasks`, gym:ID, playground:NAME, or my_file.py:MyTask."""
     algo: Algorithm = "ppo"
     """The learning algorithm."""
     steps: Count = None
@@ -58,7 +65,7 @@ def main(arguments: Sequence[str]) -> int:
     flags, nested = parse_with_nested(Tune, "tune", words)
     require("://" not in flags.name, "A URL is no task. Put --storage before it, and name a task.")
     for note in notes:
-        print(f"Note: {printable(note)}", file=sys.stderr)
+        print_note(note)
 
     from surefoot.api.tune import tune  # Optuna, which --help need not wait for
 

@@ -8,27 +8,27 @@ import jax.numpy as jnp
 import onnx
 
 from surefoot.deliver.translate import to_onnx
-from surefoot.envs.gym_env import GymEnv
 from surefoot.envs.pixel_env import PixelEnv
 from surefoot.envs.task_env import TaskEnv
 from surefoot.learn.policy import Policy
+from surefoot.runs.assembly import AnyEnv
 from surefoot.tasks.task import Act, Controller, Terms
 
 CONTRACT_VERSION = 1
 
 
-def controller(env: TaskEnv | GymEnv, policy: Policy) -> Controller:
+def controller(env: AnyEnv, policy: Policy) -> Controller:
     if isinstance(env, PixelEnv):
         return _with_cameras(env, policy)
     return _with_memory(env, policy) if policy.memory_size else _around(env, policy)
 
 
-def _around(env: TaskEnv | GymEnv, act: Act) -> Controller:
+def _around(env: AnyEnv, act: Act) -> Controller:
     own = env.task._controller(act) if isinstance(env, TaskEnv) else None
     return own or _plain(env, act)
 
 
-def _with_memory(env: TaskEnv | GymEnv, policy: Policy) -> Controller:
+def _with_memory(env: AnyEnv, policy: Policy) -> Controller:
     """Keeps the policy's memory at the end of `memory`, after any that the task has."""
     _, shapes, metadata = _around(env, policy)
     (own_size,) = shapes.get("memory", (0,))
@@ -82,11 +82,13 @@ def _with_cameras(env: PixelEnv, policy: Policy) -> Controller:
     return Controller(control, inputs, metadata | {"image": about})
 
 
-def _plain(env: TaskEnv | GymEnv, act: Act) -> Controller:
+def _plain(env: AnyEnv, act: Act) -> Controller:
     """The map from `obs` to `action`."""
 
     def control(inputs: Terms) -> Terms:
-        return {"action": act({"actor": inputs["obs"]})}
+        seen = inputs["obs"]
+        views = env.task._views_of(seen) if type(env) is TaskEnv else {"actor": seen}
+        return {"action": act(views)}
 
     slices, start = [], 0
     for name, size in env.actor_terms.items():
@@ -104,7 +106,7 @@ def _plain(env: TaskEnv | GymEnv, act: Act) -> Controller:
     return Controller(control, {"obs": (start,)}, metadata)
 
 
-def export_policy(env: TaskEnv | GymEnv, policy: Policy, run: dict[str, Any]) -> onnx.ModelProto:
+def export_policy(env: AnyEnv, policy: Policy, run: dict[str, Any]) -> onnx.ModelProto:
     function, inputs, metadata = controller(env, policy)
     shared = {"contract_version": CONTRACT_VERSION, "control_dt": env.control_dt, "run": run}
     return to_onnx(function, inputs, metadata | shared)

@@ -25,7 +25,7 @@ Trail = dict[str, jax.Array]
 
 
 @contextlib.contextmanager
-def blaming(task: Task, method: str) -> Iterator[None]:
+def blaming(task: object, method: str) -> Iterator[None]:
     """Turn whatever goes wrong in a task's method into one message that says where."""
     where = f"{type(task).__name__}.{method}"
     try:

@@ -97,6 +97,10 @@ class Env(abc.ABC):
         return jnp.clip(jnp.nan_to_num(action), -1, 1)
 
 
+def zero_if(condition: jax.Array, tree: Any) -> Any:
+    return jax.tree.map(lambda leaf: jnp.where(condition, 0.0, leaf), tree)
+
+
 def summarize(transitions: Transition) -> dict[str, jax.Array]:
     """Metrics over any number of steps of any number of worlds."""
     level = {} if transitions.level is None else {"train/level": transitions.level.mean()}

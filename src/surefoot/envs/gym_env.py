@@ -11,6 +11,7 @@ from jax.experimental import io_callback
 from surefoot.base.errors import InputError, require
 from surefoot.envs.env import Env, EnvSpec, EnvState, Observation, Transition
 from surefoot.envs.gym_task import GymTask
+from surefoot.envs.restarts import staggered
 
 # Each step copies the record of actions, so it covers only this many steps of an episode.
 _LONGEST_RECORD = 5000
@@ -55,7 +56,7 @@ class GymEnv(Env):
         seeds = jax.random.bits(seed_key, (self.worlds,))
         limit = jnp.full(self.worlds, self.spec.episode_length, jnp.int32)
         if stagger:
-            limit = jax.random.randint(limit_key, (self.worlds,), 0, limit) + 1
+            limit = staggered(limit_key, self.worlds, self.spec.episode_length)
         seen = _on_host(self.host.reset, self._array(np.float32, self.host.size), seeds)
         actions, step = jnp.zeros((self.worlds, *self._record)), jnp.zeros(self.worlds, jnp.int32)
         return EnvState(Episodes(seeds, actions, step, limit), key), _groups(seen)

@@ -2,11 +2,10 @@
 
 import dataclasses
 import functools
-import json
 from typing import Any, ClassVar
 
-from surefoot.base.errors import InputError, require
-from surefoot.base.options import require_positive
+from surefoot.base.errors import require
+from surefoot.base.options import json_object, require_positive
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -27,12 +26,7 @@ class GymTask:
         self.arguments()
 
     def arguments(self) -> dict[str, Any]:
-        try:
-            return {**json.loads(self.kwargs)}
-        except (ValueError, TypeError):
-            raise InputError(
-                f"""task.kwargs must be a JSON object, as in '{{"g": 9.81}}', not {self.kwargs}."""
-            ) from None
+        return json_object("task.kwargs", self.kwargs)
 
 
 @functools.cache

@@ -11,13 +11,12 @@ import numpy as np
 
 from surefoot.base.errors import require
 from surefoot.envs.checked_task import CheckedTask, Trail, blaming
-from surefoot.envs.env import Env, EnvSpec, EnvState, Observation, Transition
+from surefoot.envs.env import Env, EnvSpec, EnvState, Observation, Transition, zero_if
+from surefoot.envs.restarts import restarted, staggered
 from surefoot.physics import EngineName, make_engine
 from surefoot.tasks.task import Task
 from surefoot.tasks.world import World
 
-# Few worlds end on any one step, so they are restarted in groups of this share of the batch.
-_RESTART_SHARE = 32
 # The curriculum gains this much while every world lasts one episode. It holds still when one
 # episode fails for every so many that last.
 _LEVEL_PER_ROUND = 0.25
@@ -70,7 +69,7 @@ class TaskEnv(Env):
         level = jnp.float32(0) if stagger and self.task._has_curriculum() else None
         episodes, observation = self._start(start_key, jnp.ones(self.worlds, bool), level)
         if stagger:
-            limit = jax.random.randint(limit_key, (self.worlds,), 0, self._time_limit) + 1
+            limit = staggered(limit_key, self.worlds, self._time_limit)
             episodes = dataclasses.replace(episodes, limit=limit)
         return EnvState(episodes, key, level), observation
 
@@ -115,19 +114,8 @@ class TaskEnv(Env):
     def _restart(
         self, state: EnvState, observation: Observation, wanted: jax.Array, key: jax.Array
     ) -> tuple[EnvState, Observation]:
-        group = max(1, self.worlds // _RESTART_SHARE)
-
-        def restart_group(carry: tuple[Any, jax.Array, jax.Array]) -> Any:
-            current, waiting, key = carry
-            key, start_key = jax.random.split(key)
-            # Places beyond the last world pad the group, and `mode="drop"` discards them.
-            (places,) = jnp.nonzero(waiting, size=group, fill_value=self.worlds)
-            fresh = self._start(start_key, places < self.worlds, state.level)
-            current = jax.tree.map(lambda a, b: a.at[places].set(b, mode="drop"), current, fresh)
-            return current, waiting.at[places].set(False, mode="drop"), key
-
-        carry = (state.episodes, observation), wanted, key
-        episodes, observation = jax.lax.while_loop(lambda c: c[1].any(), restart_group, carry)[0]
+        start = functools.partial(self._start, level=state.level)
+        episodes, observation = restarted((state.episodes, observation), wanted, key, start)
         return dataclasses.replace(state, episodes=episodes), observation
 
     def _start(
@@ -154,7 +142,7 @@ class TaskEnv(Env):
         trail: Trail = {}
         observation = self._checked.observe(episode.world, key, trail)
         episode = self._with_fault(episode, episode.world, trail)
-        return episode, _zero_if(episode.fault > 0, observation)
+        return episode, zero_if(episode.fault > 0, observation)
 
     def _act(
         self, episode: Episode, action: jax.Array, key: jax.Array
@@ -178,7 +166,7 @@ class TaskEnv(Env):
         # A NaN that came out of the physics is not the task's doing.
         fault = jnp.where(blew_up, episode.fault, self._with_fault(episode, world, trail).fault)
         diverged = blew_up | (fault > 0)
-        observation, terms, measures = _zero_if(diverged, (observation, terms, measures))
+        observation, terms, measures = zero_if(diverged, (observation, terms, measures))
         return dataclasses.replace(episode, world=world), Transition(
             observation=observation,
             final_observation=observation,
@@ -212,7 +200,3 @@ class TaskEnv(Env):
         spec = EnvSpec(sizes, action.size, self._time_limit, mirror, faults)
         # Four bytes a number in the old state and the new, and eight in the engine.
         return spec, 16 * sum(leaf.size for leaf in jax.tree.leaves(episode))
-
-
-def _zero_if(condition: jax.Array, tree: Any) -> Any:
-    return jax.tree.map(lambda leaf: jnp.where(condition, 0.0, leaf), tree)

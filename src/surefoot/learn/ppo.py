@@ -127,7 +127,7 @@ class PPO(Learner):
             policy=self._new_policy(actor, knobs["initial_std"]),
             log_std=log_std,
             critic=critic,
-            critic_normalizer=Normalizer.create((spec.observation_sizes["critic"],)),
+            critic_normalizer=self._new_normalizer("critic"),
             return_normalizer=Normalizer.create(()),
             actor_optimizer=_optimizer(knobs).init((actor, log_std)),
             critic_optimizer=_optimizer(knobs).init(critic),
@@ -192,10 +192,14 @@ class PPO(Learner):
         agent, skipped = keep_if_finite(agent, before)
         return agent, metrics | skipped
 
+    def _new_normalizer(self, group: str) -> Normalizer:
+        size = self.env.spec.observation_sizes[group]
+        return Normalizer.create((size,), active=self.config.normalize)
+
     def _new_policy(self, actor: Actor, scale: jax.Array) -> Policy:
         """With outputs in units of the noise, a gradient step means the same at any `scale`."""
         spec = self.env.spec
-        normalizer = Normalizer.create((spec.observation_sizes["actor"],))
+        normalizer = self._new_normalizer("actor")
         if isinstance(actor, PixelNetwork):
             pixels = Normalizer.create(actor.arrange(jnp.zeros(spec.image)).shape)
             return PixelPolicy(normalizer, actor, scale, pixels, spec.action_size)
@@ -263,7 +267,8 @@ def _gradient_step(
     actor = agent.policy.network, agent.log_std
     actor_gradient, metrics = jax.grad(actor_loss, has_aux=True)(actor)
     value_loss, critic_gradient = jax.value_and_grad(critic_loss)(agent.critic)
-    learning_rate = _adapt(agent.learning_rate, metrics["ppo/kl"], knobs["target_kl"])
+    adapted = _adapt(agent.learning_rate, metrics["ppo/kl"], knobs["target_kl"])
+    learning_rate = jnp.where(knobs["target_kl"] > 0, adapted, knobs["learning_rate"])
     (network, log_std), actor_optimizer = descend(
         _optimizer(knobs), actor, actor_gradient, agent.actor_optimizer, learning_rate
     )

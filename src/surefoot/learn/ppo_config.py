@@ -39,7 +39,7 @@ class PPOConfig(LearnerConfig):
     learning_rate: float = 1e-3
     """The critic's learning rate, and the actor's first."""
     target_kl: float = 0.01
-    """The actor's learning rate adapts to keep each update's KL divergence near this."""
+    """The actor's learning rate adapts to keep each update's KL divergence near this, unless 0."""
     entropy_bonus: float = 0.0
     """Weight of the entropy, summed over actions, in the objective."""
     anneal_steps: int = 0
@@ -54,6 +54,8 @@ class PPOConfig(LearnerConfig):
     """Widths of the critic's hidden layers."""
     activation: Activation = "elu"
     """The hidden layers' nonlinearity."""
+    normalize: bool = True
+    """Scale observations by their running statistics."""
     symmetry: bool = True
     """Make the policy left-right symmetric, where the task has a mirror."""
     gru_layers: tuple[int, ...] = ()
@@ -75,11 +77,11 @@ class PPOConfig(LearnerConfig):
 
     def __post_init__(self) -> None:
         require_positive(self, "learner.", "worlds", "horizon", "epochs", "minibatches", "clip")
-        require_positive(self, "learner.", "learning_rate", "target_kl", "max_gradient_norm")
+        require_positive(self, "learner.", "learning_rate", "max_gradient_norm")
         require_within(self, "learner.", 0, 1, "discount", "gae_lambda")
         require_within(self, "learner.", MIN_STD, 1, "initial_std")
         require_within(self, "learner.", 0, math.inf, "entropy_bonus", "anneal_steps")
-        require_within(self, "learner.", 0, math.inf, "state_loss_weight")
+        require_within(self, "learner.", 0, math.inf, "target_kl", "state_loss_weight")
         require_positive(self, "learner.", "time_limit")
         require_widths(self, "learner.", "actor_layers", "critic_layers", "gru_layers")
         require_within(self, "learner.", 1, 1000, "history")

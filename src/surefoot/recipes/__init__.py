@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+from surefoot.envs.brax.task import BraxTask
 from surefoot.envs.gym_task import GymTask, gym_task
 from surefoot.learn.algorithms import Algorithm
 from surefoot.learn.learner import LearnerConfig
@@ -13,6 +14,7 @@ from surefoot.tasks.cartpole import CartpoleBalance, CartpoleBalancePixels, Cart
 from surefoot.tasks.fr3_reach import Fr3Reach, Fr3ReachPixels
 from surefoot.tasks.g1_walk import G1Walk
 from surefoot.tasks.go1_walk import Go1Walk, Go1WalkRough
+from surefoot.tasks.joystick.task import Go1JoystickFlatTerrain
 from surefoot.tasks.pendulum import Pendulum
 from surefoot.tasks.task import Task
 from surefoot.tasks.walk.task import Walking
@@ -69,6 +71,7 @@ _PPO: dict[type, Recipe] = {
     Go1WalkRough: _annealed(9_000_000, _WALKING),
     G1Walk: _annealed(10_000_000, _WALKING),
     Walk: _annealed(8_000_000, _WALKING),
+    Go1JoystickFlatTerrain: _annealed(20_000_000, _WALKING, discount=0.97),
     # Whole episodes would be spent mostly with the pole down.
     CartpoleBalance: _annealed(1_200_000, _CARTPOLE, time_limit=300, learning_rate=3e-3),
     CartpoleSwingup: _annealed(5_000_000, _CARTPOLE, time_limit=500, actor_layers=(64, 64)),
@@ -83,6 +86,7 @@ _PPO: dict[type, Recipe] = {
     gym_task("Pendulum-v1"): _PENDULUM,
     # Python steps these one by one, so many worlds gain nothing.
     GymTask: Recipe(1_000_000, PPOConfig(worlds=16, horizon=128, minibatches=8, discount=0.99)),
+    BraxTask: Recipe(2_000_000, PPOConfig(target_kl=0.02)),
     Task: Recipe(2_000_000, PPOConfig()),
 }
 
@@ -117,6 +121,7 @@ _SAC: dict[type, Recipe] = {
     Pendulum: _SAC_PENDULUM,
     gym_task("Pendulum-v1"): _SAC_PENDULUM,
     GymTask: Recipe(250_000, SACConfig(worlds=8, discount=0.99, updates_per_step=0.5)),
+    BraxTask: Recipe(250_000, SACConfig()),
     Task: Recipe(250_000, SACConfig()),
 }
 

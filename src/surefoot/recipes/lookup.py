@@ -13,30 +13,38 @@ from typing import Any
 
 from surefoot.base.errors import InputError, require, unknown_name
 from surefoot.base.options import flatten, override
+from surefoot.envs.brax.playground import playground_task
+from surefoot.envs.brax.task import BraxTask, brax_task, is_brax_style
 from surefoot.envs.gym_task import GymTask, gym_task
 from surefoot.recipes import BUILT_IN
 from surefoot.tasks.task import Task
 
-# A built-in name, "gym:ID", "file.py:Class", "module:Class", a class or an instance.
-TaskLike = str | type[Task] | Task
+# A built-in name, "gym:ID", "playground:NAME", "file.py:Class", "module:Class", a class, or an
+# instance of a `Task`.
+TaskLike = str | type | Task
+AnyTask = Task | GymTask | BraxTask
 
-_GYM = "gym:"
+_LIBRARIES = {"gym": gym_task, "playground": playground_task}
 
 
-def make_task(task: TaskLike, options: Mapping[str, Any] | None = None) -> Task | GymTask:
+def make_task(task: TaskLike, options: Mapping[str, Any] | None = None) -> AnyTask:
     found = find_class(task) if isinstance(task, str) else task
     made = _instantiate(found) if isinstance(found, type) else found
     require(
-        isinstance(made, Task | GymTask), f"{task!r} is neither a task's name nor a surefoot.Task."
+        not is_brax_style(type(made)),
+        f"Give the class {type(made).__name__}, not an instance, so that a run can make it again. "
+        "Its arguments go in the options task.kwargs and task.config_overrides.",
     )
+    require(isinstance(made, AnyTask), f"{task!r} is neither a task's name nor a surefoot.Task.")
     # A round trip, so that an option which could not be stored is refused now.
     return override(override(made, flatten(made)), options or {})
 
 
-def find_class(name: str, source: Path | None = None) -> type[Task] | type[GymTask]:
+def find_class(name: str, source: Path | None = None) -> type:
     """`source` stands in for the content of the file that the name points to."""
-    if name.lower().startswith(_GYM):
-        return gym_task(name[len(_GYM) :])
+    library, colon, rest = name.partition(":")
+    if colon and library.lower() in _LIBRARIES:
+        return _LIBRARIES[library.lower()](rest)
     place, _, class_name = name.rpartition(":")
     if not place:
         require(not name.endswith(".py"), f"Name the task's class too, as in {name}:MyTask.")
@@ -46,10 +54,6 @@ def find_class(name: str, source: Path | None = None) -> type[Task] | type[GymTa
         require(not re.search(r"-v\d+$", name), f"For Gymnasium's {name}, write gym:{name}.")
         raise unknown_name("task", name, BUILT_IN)
 
-    require(
-        place != "playground",  # never read as a module, so that it stays free for that library
-        f"This Surefoot cannot train {place}: tasks. Name a built-in task, or my_file.py:MyTask.",
-    )
     file = task_file(name)
     try:
         module = _run_file(file, source or file) if file else importlib.import_module(place)
@@ -106,13 +110,16 @@ def _run_file(file: Path, source: Path) -> types.ModuleType:
 
 
 def _is_task(value: object) -> bool:
-    return isinstance(value, type) and issubclass(value, Task)
+    return isinstance(value, type) and (issubclass(value, Task) or is_brax_style(value))
 
 
-def _instantiate(cls: type[Task] | type[GymTask]) -> Task | GymTask:
+def _instantiate(cls: Any) -> AnyTask:
+    if is_brax_style(cls) and not issubclass(cls, Task):
+        cls = brax_task(cls)
     require(
-        issubclass(cls, Task | GymTask),
-        f"{cls.__name__} is not a task: make it extend surefoot.Task.",
+        issubclass(cls, AnyTask),
+        f"{cls.__name__} is not a task: make it extend surefoot.Task, Playground's MjxEnv or "
+        "Brax's PipelineEnv.",
     )
     missing = sorted(getattr(cls, "__abstractmethods__", ()))
     require(not missing, f"{cls.__name__} must define {', '.join(missing)}.")

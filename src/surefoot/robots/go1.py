@@ -16,6 +16,10 @@ from surefoot.robots.scenery import add_camera
 LEGS = {"FR": (1, -1), "FL": (1, 1), "RR": (-1, -1), "RL": (-1, 1)}
 HOME = (0.0, 0.9, -1.8) * len(LEGS)
 STANDING_HEIGHT = 0.27
+# Legs come in right-left pairs, and only the hips, which swing sideways, change sign.
+MIRROR = tuple(
+    (3 * leg + joint, sign) for leg in (1, 0, 3, 2) for joint, sign in enumerate((-1, 1, 1))
+)
 
 _HIP_X, _HIP_Y = 0.1881, 0.04675
 _THIGH_Y = 0.08
@@ -61,9 +65,9 @@ _CALF_MOTOR = _Motor(axis=(0, 1, 0), range=(-2.818, -0.888), torque_limit=35.55)
 _ROTOR_INERTIA = 0.01
 _DRY_FRICTION = 0.2
 
-_FOOT_RADIUS = 0.023
+FOOT_RADIUS = 0.023
 _FOOT_FRICTION = (0.8, 0.02, 0.01)  # sliding, twisting, rolling
-_FOOT_IMPEDANCE = (0.015, 1.0, _FOOT_RADIUS, 0.5, 2.0)  # rubber: soft at first touch, then firm
+_FOOT_IMPEDANCE = (0.015, 1.0, FOOT_RADIUS, 0.5, 2.0)  # rubber: soft at first touch, then firm
 _FOOT_MARGIN = 0.001
 
 _SHELL = Paint((0.80, 0.82, 0.85))
@@ -112,7 +116,7 @@ def _add_foot(calf: mujoco.MjsBody, name: str) -> None:
     calf.add_geom(
         name=name,
         pos=centre,
-        size=(_FOOT_RADIUS, 0, 0),
+        size=(FOOT_RADIUS, 0, 0),
         contype=0,
         conaffinity=1,
         priority=1,

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable
 
 import mujoco
+import numpy as np
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -50,3 +51,9 @@ class LeggedRobot:
         return (
             mujoco.MjSpec.from_string(self.model) if isinstance(self.model, str) else self.model()
         )
+
+
+def mirror_matrix(mirror: tuple[tuple[int, int], ...]) -> np.ndarray:
+    """Joint values, times this, are those of the robot's mirror image."""
+    twins, signs = np.array(mirror).T
+    return (np.eye(len(twins))[:, twins] * signs).astype(np.float32)

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-import jax
 import numpy as np
 import safetensors
 import safetensors.numpy
@@ -14,6 +13,7 @@ import safetensors.numpy
 from surefoot.base.errors import InputError, SurefootError
 from surefoot.base.files import Record, write_atomically
 from surefoot.base.layout import FORMAT_VERSION, require_known_format
+from surefoot.trees import named_leaves, with_leaves
 
 T = TypeVar("T")
 Arrays = dict[str, np.ndarray]
@@ -21,13 +21,6 @@ Arrays = dict[str, np.ndarray]
 
 class DamagedFileError(SurefootError):
     pass
-
-
-def named_leaves(tree: Any) -> dict[str, Any]:
-    return {
-        jax.tree_util.keystr(path, simple=True, separator="/"): leaf
-        for path, leaf in jax.tree.leaves_with_path(tree)
-    }
 
 
 def save(path: Path, tree: Any, notes: Record) -> None:
@@ -53,7 +46,6 @@ def load(path: Path) -> tuple[Arrays, Record]:
 
 def fill(template: T, arrays: Arrays, path: Path) -> T:
     """A tree shaped like the template, made of the stored arrays."""
-    leaves = []
     for name, expected in named_leaves(template).items():
         stored, needed = _type_of(arrays.get(name)), _type_of(expected)
         if stored != needed:
@@ -61,8 +53,7 @@ def fill(template: T, arrays: Arrays, path: Path) -> T:
                 f"{path} has {stored} for {name}, but this run now needs {needed}. Undo the change "
                 "to the task or to config.json, or start a new run."
             )
-        leaves.append(arrays[name])
-    return jax.tree.unflatten(jax.tree.structure(template), leaves)
+    return with_leaves(template, arrays)
 
 
 def _type_of(array: Any) -> str:

@@ -2,12 +2,15 @@
 
 import dataclasses
 import math
+from typing import Any
 
 import jax
 
 from surefoot.base import machine
 from surefoot.base.errors import require
 from surefoot.base.layout import RunDirectory
+from surefoot.envs.brax.env import BraxEnv
+from surefoot.envs.brax.task import BraxTask
 from surefoot.envs.gym_env import GymEnv
 from surefoot.envs.gym_task import GymTask
 from surefoot.envs.pixel_env import PixelEnv
@@ -20,7 +23,7 @@ from surefoot.runs.config import RunConfig
 from surefoot.runs.evaluation import Evaluator
 from surefoot.tasks.task import Task
 
-AnyEnv = TaskEnv | GymEnv
+AnyEnv = TaskEnv | GymEnv | BraxEnv
 
 
 def make_env(config: RunConfig, worlds: int, time_limit: int | None = None) -> AnyEnv:
@@ -53,7 +56,9 @@ def _env(config: RunConfig, worlds: int, time_limit: int | None) -> AnyEnv:
     task = config.task
     if isinstance(task, GymTask):
         return GymEnv(task, worlds, time_limit=time_limit)
-    kind = PixelEnv if task.pixels.cameras else TaskEnv
+    kind: Any = BraxEnv
+    if not isinstance(task, BraxTask):
+        kind = PixelEnv if task.pixels.cameras else TaskEnv
     return kind(task, worlds, config.physics, portable=config.portable, time_limit=time_limit)
 
 

@@ -16,6 +16,7 @@ from surefoot.learn.learner import Learner, LearnerState
 from surefoot.learn.policy import Policy
 from surefoot.runs import arrays, replay_files
 from surefoot.runs.judge import Standing
+from surefoot.trees import named_leaves
 
 
 @dataclasses.dataclass
@@ -98,7 +99,8 @@ def load_checkpoint(
             continue
         blank = learner.template()
         template = {"state": dataclasses.replace(blank, replay=None), "best": blank.agent}
-        tree = arrays.fill(template, _fit_worlds(stored, learner.env.worlds), path)
+        stored = _fit_foreign(_fit_worlds(stored, learner.env.worlds), template)
+        tree = arrays.fill(template, stored, path)
         for bad, reason in damaged.items():
             bad.replace(bad.with_suffix(".damaged"))
             on_damage(reason)
@@ -152,4 +154,17 @@ def _fit_worlds(stored: arrays.Arrays, worlds: int) -> arrays.Arrays:
     return {
         name: np.resize(array, (worlds, *array.shape[1:])) if name.startswith(per_world) else array
         for name, array in stored.items()
+    }
+
+
+def _fit_foreign(stored: arrays.Arrays, template: Any) -> arrays.Arrays:
+    """Zeros for what another library's state has gained. Its `Env` then starts new episodes."""
+    return stored | {
+        name: np.zeros(leaf.shape, leaf.dtype)
+        for name, leaf in named_leaves(template).items()
+        if name.startswith("state/env/episodes/foreign/")
+        and (
+            name not in stored
+            or (stored[name].shape, stored[name].dtype) != (leaf.shape, leaf.dtype)
+        )
     }

@@ -4,19 +4,23 @@ import dataclasses
 import importlib.metadata
 import math
 import platform
-from collections.abc import Mapping
-from typing import Any, Literal, cast
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+import jax
 
 from surefoot.base.errors import InputError, require
 from surefoot.base.files import write_atomically
 from surefoot.base.layout import RunDirectory
 from surefoot.base.options import convert, flatten, override, require_positive, require_within
+from surefoot.compat import brax
+from surefoot.envs.brax.task import BraxTask
 from surefoot.envs.gym_task import GymTask
 from surefoot.learn.algorithms import Algorithm
 from surefoot.learn.learner import LearnerConfig
 from surefoot.physics import EngineName
 from surefoot.recipes import recipe_for
-from surefoot.recipes.lookup import TaskLike, find_class, is_findable, make_task, task_file
+from surefoot.recipes.lookup import AnyTask, TaskLike, find_class, is_findable, make_task, task_file
 from surefoot.tasks.task import Task
 
 _MAX_SEED = 2**32 - 1
@@ -58,7 +62,7 @@ class CheckpointConfig:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RunConfig:
-    task: Task | GymTask
+    task: AnyTask
     learner: LearnerConfig
     steps: int
     algo: Algorithm = "ppo"
@@ -77,12 +81,18 @@ class RunConfig:
         require_positive(self, "", "steps")
         require_within(self, "", 0, _MAX_SEED, "seed")
         require(
-            isinstance(self.task, Task) or self.physics == "auto",
+            not isinstance(self.task, GymTask) or self.physics == "auto",
             f"A Gymnasium environment has its own physics, so leave out --physics {self.physics}.",
+        )
+        require(
+            not isinstance(self.task, BraxTask) or self.physics != "native",
+            f"{type(self.task).__name__} calls MJX itself, so leave out --physics native.",
         )
 
 
-def new_config(task: TaskLike, options: Mapping[str, Any]) -> RunConfig:
+def new_config(
+    task: TaskLike, options: Mapping[str, Any], note: Callable[[str], None] = lambda text: None
+) -> RunConfig:
     """The task's recipe, with the options applied. A longer run gets longer schedules."""
     made = make_task(task)
     require(
@@ -93,6 +103,10 @@ def new_config(task: TaskLike, options: Mapping[str, Any]) -> RunConfig:
     recipe = recipe_for(type(made), algo)
     evaluation = EvaluationConfig(every=recipe.steps // recipe.evaluations)
     config = RunConfig(task=made, learner=recipe.learner, steps=recipe.steps, evaluation=evaluation)
+    published = made.published(algo) if isinstance(made, BraxTask) else None
+    on_cpu = jax.default_backend() == "cpu"
+    usual = flatten(config) | {"algo": algo}
+    options = brax.translate(options, published, type(made).__name__, usual, on_cpu, note)
     steps = override(config, options).steps
     if getattr(recipe.learner, "anneal_steps", 0) and steps > recipe.steps:
         config = override(config, {"learner.anneal_steps": steps})
@@ -133,10 +147,10 @@ def open_config(directory: RunDirectory, task: TaskLike | None = None) -> tuple[
     return name, config
 
 
-def with_own_source(directory: RunDirectory, name: str) -> type[Task] | None:
+def with_own_source(directory: RunDirectory, name: str) -> type | None:
     """The task's class from the run's copy of its file, if there is one."""
     if task_file(name) and directory.task_source.exists():
-        return cast(type[Task], find_class(name, directory.task_source))
+        return find_class(name, directory.task_source)
     return None
 
 

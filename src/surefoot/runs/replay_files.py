@@ -12,6 +12,7 @@ import numpy as np
 
 from surefoot.learn.replay import Replay, Steps
 from surefoot.runs import arrays
+from surefoot.trees import named_leaves
 
 _STEPS_PER_FILE = 2**16
 _NAME = re.compile(r"replay-(\d+)-(\d+)\.safetensors")
@@ -64,7 +65,7 @@ def load_replay(
             except arrays.DamagedFileError:
                 continue
             places = np.arange(max(start, oldest), stop) % length
-            for name, ring in arrays.named_leaves(steps).items():
+            for name, ring in named_leaves(steps).items():
                 rows = stored[name][-len(places) :]
                 ring[places] = rows[:, np.arange(worlds) % rows.shape[1]]
             found[places] = True

@@ -16,10 +16,7 @@ _GO1 = LeggedRobot(
     kd=(0.8,) * 12,
     action_scale=0.8,
     pose_weights=(1.0, 0.2, 0.1) * 4,
-    # Legs come in right-left pairs, and only the hips, which swing sideways, change sign.
-    mirror=tuple(
-        (3 * leg + joint, sign) for leg in (1, 0, 3, 2) for joint, sign in enumerate((-1, 1, 1))
-    ),
+    mirror=go1.MIRROR,
     foot_phases=(0.0, 0.5, 0.5, 0.0),  # a trot
     gait_frequency=2.4,
     swing_height=0.05,

@@ -142,6 +142,10 @@ class Task(abc.ABC):
         """The matrix that mirrors an action, if `observe` also gives a "mirrored" group."""
         return None
 
+    def _views_of(self, actor: jax.Array) -> Terms:
+        """The groups that a policy reads, as far as they follow from the actor's observation."""
+        return {"actor": actor}
+
     def _controller(self, act: Act) -> Controller | None:
         """What to export, where that is more than observation to action."""
         return None

@@ -38,6 +38,15 @@ def to_local(quat: jax.Array, vector: ArrayLike) -> jax.Array:
     return vector + quat[0] * twice_cross + jnp.cross(twice_cross, quat[1:])
 
 
+def to_world(quat: jax.Array, vector: ArrayLike) -> jax.Array:
+    return to_local(quat * jnp.array([1, -1, -1, -1]), vector)
+
+
+def floored(terms: dict[str, jax.Array]) -> dict[str, jax.Array]:
+    """With a term that keeps the sum from being negative, or failing would stop the losses."""
+    return terms | {"floor": jnp.maximum(0, -sum(terms.values()))}
+
+
 def flatten_terms(terms: dict[str, jax.Array]) -> jax.Array:
     """Named terms end to end, in the order in which they were written."""
     return jnp.concatenate([jnp.ravel(term).astype(jnp.float32) for term in terms.values()])

@@ -9,12 +9,15 @@ from surefoot.base.layout import RunDirectory
 from surefoot.base.options import override
 from surefoot.deliver.video.config import VideoConfig
 from surefoot.deliver.video.filming import make_video
-from surefoot.deliver.video.recording import record
+from surefoot.deliver.video.recording import record, record_foreign
+from surefoot.deliver.video.take import Take
+from surefoot.envs.brax.env import BraxEnv
 from surefoot.envs.gym_task import GymTask
 from surefoot.envs.task_env import TaskEnv
 from surefoot.recipes.lookup import TaskLike
 from surefoot.runs.assembly import open_policy
-from surefoot.runs.config import open_config
+from surefoot.runs.config import RunConfig, open_config
+from surefoot.tasks.task import Task
 from surefoot.worker.runtime import notice, phase, use_compilation_cache
 
 
@@ -25,13 +28,21 @@ def film(directory: RunDirectory, task: TaskLike | None, video: VideoConfig) -> 
     _, config = open_config(directory, task)
     if isinstance(config.task, GymTask):
         raise InputError(
-            "Surefoot films only its own tasks. For a Gymnasium environment, run policy.onnx "
+            "Surefoot cannot film a Gymnasium environment. Run policy.onnx "
             "inside gymnasium.wrappers.RecordVideo."
         )
-    steps = video.steps(config.task.control_dt, config.task.episode_length)
-    lasting = override(config.task, {"episode_length": max(steps, config.task.episode_length)})
-    config = dataclasses.replace(config, task=lasting._for_video())
-    env, policy, _ = open_policy(directory, config, time_limit=steps)
-    assert isinstance(env, TaskEnv)
-    renderer = make_video(record(env, policy, video), video, on_alive=lambda: phase("filming"))
+    renderer = make_video(_take(directory, config, video), video, lambda: phase("filming"))
     notice(f"Filmed {video.file} with {renderer}.")
+
+
+def _take(directory: RunDirectory, config: RunConfig, video: VideoConfig) -> Take:
+    steps = None
+    if isinstance(task := config.task, Task):
+        steps = video.steps(task.control_dt, task.episode_length)
+        lasting = override(task, {"episode_length": max(steps, task.episode_length)})
+        config = dataclasses.replace(config, task=lasting._for_video())
+    env, policy, _ = open_policy(directory, config, time_limit=steps)
+    if isinstance(env, TaskEnv):
+        return record(env, policy, video)
+    assert isinstance(env, BraxEnv)
+    return record_foreign(env, policy, video)

@@ -11,6 +11,7 @@ import jax
 from surefoot.base import machine, messages
 from surefoot.base.errors import Stopped
 from surefoot.base.files import cache_directory
+from surefoot.envs.brax.task import BraxTask
 from surefoot.envs.gym_task import GymTask
 from surefoot.physics import EngineName, resolve
 from surefoot.runs.config import RunConfig
@@ -80,8 +81,13 @@ def with_fallbacks(config: RunConfig) -> tuple[RunConfig, list[str]]:
     if isinstance(config.task, GymTask):
         return config, fewer
     engine: EngineName = "native" if "native-physics" in asked else resolve(config.physics)
+    if isinstance(config.task, BraxTask):
+        engine = "mjx"
     portable = engine == "mjx" and ("portable" in asked or config.portable)
-    possible = {"portable": engine == "mjx" and not portable, "native-physics": engine != "native"}
+    possible = {
+        "portable": engine == "mjx" and not portable,
+        "native-physics": engine != "native" and not isinstance(config.task, BraxTask),
+    }
     actual = dataclasses.replace(config, physics=engine, portable=portable)
     return actual, [name for name in possible if possible[name]] + fewer
 

@@ -9,11 +9,12 @@ from surefoot.base.errors import InputError, require
 from surefoot.base.files import read_records
 from surefoot.base.layout import RunDirectory
 from surefoot.base.options import override
+from surefoot.envs.brax.env import BraxEnv
+from surefoot.envs.task_env import TaskEnv
 from surefoot.recipes.lookup import TaskLike, lasting_name, task_file
 from surefoot.runs.assembly import make_env, make_evaluator, make_learner
 from surefoot.runs.config import RunConfig, new_config, open_config, save_config, version_changes
 from surefoot.runs.loop import Training
-from surefoot.tasks.task import Task
 from surefoot.worker.delivery import export_best, require_exportable
 from surefoot.worker.runtime import StopRequests, notice, phase, prepare
 
@@ -24,14 +25,13 @@ def train(directory: RunDirectory, task: TaskLike, options: Mapping[str, Any]) -
         if directory.config.exists():  # an earlier attempt got this far
             name, config = open_config(directory, None if isinstance(task, str) else task)
         else:
-            name, config = lasting_name(task), new_config(task, options)
+            name, config = lasting_name(task), new_config(task, options, notice)
             save_config(directory, name, config)
-        _train(directory, name, config)
+        return _train(directory, name, config)
     except InputError:
         if not directory.best.exists():
             _discard(directory)
         raise
-    return _wants_video(config)
 
 
 def resume(directory: RunDirectory, task: TaskLike | None, options: Mapping[str, Any]) -> bool:
@@ -50,11 +50,10 @@ def resume(directory: RunDirectory, task: TaskLike | None, options: Mapping[str,
             f"--steps is the run's total, and it has already taken {done:,}, so it cannot be "
             f"{steps:,}.",
         )
-    _train(directory, name, override(config, options))
-    return _wants_video(config)
+    return _train(directory, name, override(config, options))
 
 
-def _train(directory: RunDirectory, name: str, requested: RunConfig) -> None:
+def _train(directory: RunDirectory, name: str, requested: RunConfig) -> bool:
     config = prepare(requested)
     env = make_env(config, config.learner.worlds, config.learner.time_limit)
     learner, evaluator = make_learner(config, env), make_evaluator(config)
@@ -76,10 +75,11 @@ def _train(directory: RunDirectory, name: str, requested: RunConfig) -> None:
     save_config(directory, name, requested)
     requests.run(training)
     export_best(directory, name, config)
-
-
-def _wants_video(config: RunConfig) -> bool:
-    return config.video and isinstance(config.task, Task)
+    if config.video and isinstance(env, BraxEnv) and not env.cameras:
+        notice("There will be no video, since the environment's model has no camera.")
+    return config.video and bool(
+        env.cameras if isinstance(env, BraxEnv) else isinstance(env, TaskEnv)
+    )
 
 
 def _discard(directory: RunDirectory) -> None:

@@ -7,12 +7,14 @@ import jax
 import mujoco
 import numpy as np
 
+from surefoot.base.errors import require
 from surefoot.deliver.video.config import FRAMES_PER_SECOND, VideoConfig
 from surefoot.deliver.video.take import Take
+from surefoot.envs.brax.env import BraxEnv
 from surefoot.envs.task_env import TaskEnv
 from surefoot.learn.policy import Policy
 from surefoot.render.lenses import camera_id
-from surefoot.tasks.staging import add_overview, allow_any_inertia, is_decoration
+from surefoot.tasks.staging import OVERVIEW, add_overview, allow_any_inertia, is_decoration
 from surefoot.tasks.task import Task
 
 _MARKER_RGBA = (1.0, 0.45, 0.1, 1.0)
@@ -28,10 +30,7 @@ def record(env: TaskEnv, policy: Policy, video: VideoConfig) -> Take:
 
     play = jax.jit(functools.partial(_play, env))
     parameters, steps = jax.device_get(play(policy, np.uint32(video.seed)))
-    steps_per_frame = 1 / (task.control_dt * FRAMES_PER_SECOND)
-    frames = max(1, round((np.argmax(steps["done"]) + 1) / steps_per_frame))
-    moments = (np.arange(frames) * steps_per_frame + 1e-6).astype(int)
-    shown = {name: rows[moments] for name, rows in steps.items()}
+    shown = _frames(steps, task.control_dt)
 
     rows = _simulated_rows(task, spec)
     position, quat, size = _add_markers(spec, shown["markers"])
@@ -41,7 +40,7 @@ def record(env: TaskEnv, policy: Policy, video: VideoConfig) -> Take:
         if not name.startswith("opt."):
             getattr(model, name)[rows.get(name.partition("_")[0], slice(len(value)))] = value
     mujoco.mj_setConst(model, mujoco.MjData(model))  # or a camera that tracks a mass would drift
-    own_sizes = np.tile(model.geom_size[: model.ngeom - size.shape[1]], (frames, 1, 1))
+    own_sizes = np.tile(model.geom_size[: model.ngeom - size.shape[1]], (len(size), 1, 1))
     return Take(
         model=model,
         camera=video.camera,
@@ -52,6 +51,46 @@ def record(env: TaskEnv, policy: Policy, video: VideoConfig) -> Take:
         geom_size=np.hstack([own_sizes, size]),
         inset=_side_by_side(task, shown["pixels"]) if "pixels" in shown else None,
     )
+
+
+def record_foreign(env: BraxEnv, policy: Policy, video: VideoConfig) -> Take:
+    """A compiled model cannot gain a camera, so its own stand in for the overview."""
+    require(env.cameras, "The environment's model has no camera to film it with. Add one.")
+    assert env.model and env.control_dt
+    camera = video.camera
+    if camera == OVERVIEW and camera not in env.cameras:
+        camera = "track" if "track" in env.cameras else env.cameras[0]
+    camera_id(env.model, camera)
+
+    def step(carry: Any, _: None) -> tuple[Any, dict[str, jax.Array]]:
+        state, observation, memory = carry
+        action, memory = policy.act(observation, memory)
+        state, transition, pose = env.step_and_pose(state, action)
+        row = {name: rows[0] for name, rows in (pose | {"done": transition.done}).items()}
+        return (state, transition.observation, memory), row
+
+    def play() -> dict[str, jax.Array]:
+        state, observation = env.reset(jax.random.key(video.seed))
+        start = state, observation, policy.blank_memory(observation)
+        length = video.steps(env.control_dt, env.spec.episode_length)
+        return jax.lax.scan(step, start, length=length)[1]
+
+    shown, rest = _frames(jax.device_get(jax.jit(play)()), env.control_dt), mujoco.MjData(env.model)
+    still = {
+        "mocap_pos": rest.mocap_pos,
+        "mocap_quat": rest.mocap_quat,
+        "geom_size": env.model.geom_size,
+    }
+    rows = {n: shown.get(n, np.tile(v, (len(shown["qpos"]), 1, 1))) for n, v in still.items()}
+    return Take(env.model, camera, video.size, shown["qpos"], **rows, inset=None)
+
+
+def _frames(steps: dict[str, np.ndarray], control_dt: float) -> dict[str, np.ndarray]:
+    """The rows that fall on frames, up to the episode's end."""
+    steps_per_frame = 1 / (control_dt * FRAMES_PER_SECOND)
+    length = np.argmax(np.append(steps["done"][:-1], True)) + 1
+    moments = np.arange(max(1, round(length / steps_per_frame))) * steps_per_frame + 1e-6
+    return {name: rows[moments.astype(int)] for name, rows in steps.items()}
 
 
 def _play(env: TaskEnv, policy: Policy, seed: jax.Array) -> tuple[Any, dict[str, jax.Array]]:

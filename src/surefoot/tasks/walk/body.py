@@ -4,7 +4,7 @@ import jax
 import mujoco
 import numpy as np
 
-from surefoot.robots.legged import LeggedRobot
+from surefoot.robots.legged import LeggedRobot, mirror_matrix
 from surefoot.robots.scenery import add_stage
 from surefoot.tasks.walk.ground import Ground
 
@@ -62,10 +62,7 @@ class Body:
         base_frame, imu_frame = data.xmat[self.base], data.site(robot.imu).xmat
         self.imu_to_base = base_frame.reshape(3, 3).T @ imu_frame.reshape(3, 3)
 
-        self.mirror = None
-        if robot.mirror is not None:
-            twins, signs = np.array(robot.mirror).T
-            self.mirror = (np.eye(len(twins))[:, twins] * signs).astype(np.float32)
+        self.mirror = None if robot.mirror is None else mirror_matrix(robot.mirror)
 
     def of_driven(self, values: jax.Array) -> jax.Array:
         """Of a value for each joint, those of the joints that the policy drives."""

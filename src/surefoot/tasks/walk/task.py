@@ -14,7 +14,7 @@ from surefoot.base.errors import require
 from surefoot.base.options import require_positive, require_within
 from surefoot.robots.legged import LeggedRobot
 from surefoot.tasks.task import Terms
-from surefoot.tasks.terms import uniforms
+from surefoot.tasks.terms import floored, uniforms
 from surefoot.tasks.walk.body import build_scene
 from surefoot.tasks.walk.controller import WalkController
 from surefoot.tasks.walk.ground import Ground
@@ -123,9 +123,7 @@ class Walking(WalkController):
             target_change=world.memory["target_change"],
         )
         terms = {name: getattr(self.rewards, name) * term for name, term in terms.items()}
-        # Were the sum ever negative, falling over would be a way to stop losing.
-        terms["floor"] = jnp.maximum(0, -sum(terms.values()))
-        return {name: term * self.control_dt for name, term in terms.items()}
+        return {name: term * self.control_dt for name, term in floored(terms).items()}
 
     def failed(self, world: World) -> jax.Array:
         lowest = self.robot.lowest_height * self.body.standing_height

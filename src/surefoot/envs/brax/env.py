@@ -1,0 +1,163 @@
+"""A Playground or Brax environment as an `Env`."""
+
+import dataclasses
+import functools
+import math
+import zlib
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from surefoot.base.errors import require
+from surefoot.envs.brax.task import BraxTask
+from surefoot.envs.brax.world import BraxWorld, Outcome
+from surefoot.envs.env import Env, EnvSpec, EnvState, Observation, Transition, zero_if
+from surefoot.envs.restarts import restarted, staggered
+from surefoot.physics import EngineName
+from surefoot.physics.engine import Fields, out_of_bounds
+from surefoot.physics.portable import without_solver_library
+from surefoot.tasks.task import Actions
+
+_USUAL_EPISODE_LENGTH = 1000
+_TERM_PREFIXES = ("reward/", "reward_")
+
+
+class Episodes(eqx.Module):
+    foreign: Fields
+    """The environment's own state, whose names and shapes may change with its library."""
+    layout: jax.Array
+    """A checksum of those."""
+    step: jax.Array
+    limit: jax.Array
+
+
+class BraxEnv(Env):
+    def __init__(
+        self,
+        task: BraxTask,
+        worlds: int,
+        physics: EngineName = "auto",
+        *,
+        portable: bool = False,
+        time_limit: int | None = None,
+    ) -> None:
+        require(worlds > 0, f"worlds must be above 0, not {worlds}.")
+        self.task, self.worlds = task, worlds
+        env, config, self._world = _opened(task, "warp" if physics == "warp" else "jax")
+        self._repeat = task.action_repeat or config.get("action_repeat", 1)
+        length = task.episode_length or config.get("episode_length", _USUAL_EPISODE_LENGTH)
+        length = min(math.ceil(length / self._repeat), time_limit or length)
+        self._begin, self._advance = jax.vmap(self._world.reset), jax.vmap(self._repeated)
+        if portable:
+            self._begin, self._advance = map(without_solver_library, (self._begin, self._advance))
+
+        _, first = jax.eval_shape(self._world.reset, jax.random.key(0))
+        sizes = {group: seen.size for group, seen in first.observation.items()}
+        faults = tuple(f"{type(task).__name__}'s {part}" for part in ("observation", "reward"))
+        count, kept = env.action_size, self._world.kept
+        self.spec = EnvSpec(sizes, count, length, faults=faults)
+        self.bytes_per_world = 8 * sum(leaf.size for leaf in kept.values())
+        self._layout = np.uint32(
+            zlib.crc32(repr([(n, v.shape, v.dtype.name) for n, v in kept.items()]).encode())
+        )
+
+        self.model: mujoco.MjModel | None = getattr(getattr(env, "sys", env), "mj_model", None)
+        self.cameras = (
+            [self.model.camera(i).name for i in range(self.model.ncam)] if self.model else []
+        )
+        self.control_dt = round(float(env.dt) * self._repeat, 7) if hasattr(env, "dt") else None
+        self.actor_terms = {task.actor_key or "state": sizes["actor"]}
+        names = tuple(f"action[{index}]" for index in range(count))
+        self.actions = Actions(names, np.zeros(count), np.ones(count), "the environment's action")
+
+    def reset(self, key: jax.Array, *, stagger: bool = False) -> tuple[EnvState, Observation]:
+        key, start_key, limit_key = jax.random.split(key, 3)
+        episodes, observation = self._start(start_key, jnp.ones(self.worlds, bool))
+        if stagger:
+            limit = staggered(limit_key, self.worlds, self.spec.episode_length)
+            episodes = dataclasses.replace(episodes, limit=limit)
+        return EnvState(episodes, key), observation
+
+    def step(
+        self, state: EnvState, action: jax.Array, *, restart: bool = True
+    ) -> tuple[EnvState, Transition]:
+        state, transition, _ = self.step_and_pose(state, action)
+        if restart:
+            key, start_key = jax.random.split(state.key)
+            current = state.episodes, transition.observation
+            episodes, observation = restarted(current, transition.done, start_key, self._start)
+            state = EnvState(episodes, key)
+            transition = dataclasses.replace(transition, observation=observation)
+        return state, transition
+
+    def step_and_pose(
+        self, state: EnvState, action: jax.Array
+    ) -> tuple[EnvState, Transition, Fields]:
+        """A step with no restart, and where it left the bodies."""
+        foreign, outcome = self._advance(state.episodes.foreign, self._bounded(action))
+        episodes = dataclasses.replace(
+            state.episodes, foreign=foreign, step=state.episodes.step + 1
+        )
+        transition = jax.vmap(_transition)(outcome, episodes.step >= episodes.limit)
+        return EnvState(episodes, state.key), transition, outcome.physics
+
+    def restore(
+        self, state: EnvState, observation: Observation
+    ) -> tuple[EnvState, Observation, str] | None:
+        if np.asarray(state.episodes.layout)[0] == self._layout:
+            return None
+        why = f"{type(self.task).__name__} keeps another state than it did, with this engine or version."
+        return *jax.jit(functools.partial(self.reset, stagger=True))(state.key), why
+
+    def _start(self, key: jax.Array, wanted: jax.Array) -> tuple[Episodes, Observation]:
+        foreign, outcome = self._begin(jax.random.split(key, len(wanted)))
+        counters = self._layout, np.int32(0), np.int32(self.spec.episode_length)
+        episodes = Episodes(foreign, *(jnp.full(len(wanted), value) for value in counters))
+        return episodes, jax.tree.map(
+            lambda seen: zero_if(~jnp.isfinite(seen), seen), outcome.observation
+        )
+
+    def _repeated(self, kept: Fields, action: jax.Array) -> tuple[Fields, Outcome]:
+        if self._repeat == 1:
+            return self._world.step(kept, action)
+        kept, outcomes = jax.lax.scan(
+            lambda kept, _: self._world.step(kept, action), kept, length=self._repeat
+        )
+        last = jax.tree.map(lambda rows: rows[-1], outcomes)
+        return kept, last._replace(reward=outcomes.reward.sum(), done=outcomes.done.any())
+
+
+@functools.lru_cache(maxsize=4)
+def _opened(task: BraxTask, impl: str) -> tuple[Any, Any, BraxWorld]:
+    """Training, evaluation and export share one, since tracing MJX takes seconds."""
+    with jax.ensure_compile_time_eval():
+        env, config = task.open(impl)
+    return env, config or {}, BraxWorld(task, env)
+
+
+def _transition(outcome: Outcome, timed_out: jax.Array) -> Transition:
+    has_physics = outcome.physics.keys() >= {"qpos", "qvel"}
+    blew_up = out_of_bounds(outcome.physics) if has_physics else jnp.bool(False)
+    seen = jnp.concatenate(list(outcome.observation.values()))
+    fault = jnp.select(
+        [blew_up, ~jnp.isfinite(seen).all(), ~jnp.isfinite(outcome.reward)], [0, 1, 2]
+    )
+    diverged = blew_up | (fault > 0)
+    metrics = jax.tree.map(jnp.nan_to_num, outcome.metrics)
+    observation, reward, metrics = zero_if(diverged, (outcome.observation, outcome.reward, metrics))
+    is_term = {name: name.startswith(_TERM_PREFIXES) for name in metrics}
+    return Transition(
+        observation=observation,
+        final_observation=observation,
+        reward=reward,
+        terminated=outcome.done & ~diverged,
+        truncated=timed_out & ~outcome.done & ~diverged,
+        diverged=diverged,
+        fault=fault,
+        reward_terms={n[len("reward/") :]: v for n, v in metrics.items() if is_term[n]},
+        measures={n: (v, jnp.float32(1)) for n, v in metrics.items() if not is_term[n]},
+    )

@@ -1,0 +1,21 @@
+"""Pytrees of arrays, by the names of their leaves."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import jax
+
+T = TypeVar("T")
+
+
+def named_leaves(tree: Any) -> dict[str, Any]:
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="/"): leaf
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }
+
+
+def with_leaves(tree: T, leaves: Mapping[str, Any]) -> T:
+    """A copy in which the named leaves are replaced."""
+    chosen = [leaves.get(name, leaf) for name, leaf in named_leaves(tree).items()]
+    return jax.tree.unflatten(jax.tree.structure(tree), chosen)
