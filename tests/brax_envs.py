@@ -17,7 +17,9 @@ SLIDER = """
   <option iterations="1" ls_iterations="2"/>
   <worldbody>
     <camera name="side" pos="0 -3 0" xyaxes="1 0 0 0 0 1"/>
-    <body><joint type="slide" axis="1 0 0" name="rail" damping="5"/><geom size="0.1" mass="0.5"/></body>
+    <body>
+      <joint type="slide" axis="1 0 0" name="rail" damping="5"/><geom size="0.1" mass="0.5"/>
+    </body>
   </worldbody>
   <actuator><motor joint="rail" gear="10"/></actuator>
 </mujoco>

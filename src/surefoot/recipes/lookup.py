@@ -7,7 +7,7 @@ import sys
 import traceback
 import types
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ from surefoot.tasks.task import Task
 TaskLike = str | type | Task
 AnyTask = Task | GymTask | BraxTask
 
-_LIBRARIES = {"gym": gym_task, "playground": playground_task}
+_LIBRARIES: dict[str, Callable[[str], type]] = {"gym": gym_task, "playground": playground_task}
 
 
 def make_task(task: TaskLike, options: Mapping[str, Any] | None = None) -> AnyTask:

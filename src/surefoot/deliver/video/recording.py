@@ -56,7 +56,9 @@ def record(env: TaskEnv, policy: Policy, video: VideoConfig) -> Take:
 def record_foreign(env: BraxEnv, policy: Policy, video: VideoConfig) -> Take:
     """A compiled model cannot gain a camera, so its own stand in for the overview."""
     require(env.cameras, "The environment's model has no camera to film it with. Add one.")
-    assert env.model and env.control_dt
+    assert env.model
+    assert env.control_dt
+    length = video.steps(env.control_dt, env.spec.episode_length)
     camera = video.camera
     if camera == OVERVIEW and camera not in env.cameras:
         camera = "track" if "track" in env.cameras else env.cameras[0]
@@ -72,7 +74,6 @@ def record_foreign(env: BraxEnv, policy: Policy, video: VideoConfig) -> Take:
     def play() -> dict[str, jax.Array]:
         state, observation = env.reset(jax.random.key(video.seed))
         start = state, observation, policy.blank_memory(observation)
-        length = video.steps(env.control_dt, env.spec.episode_length)
         return jax.lax.scan(step, start, length=length)[1]
 
     shown, rest = _frames(jax.device_get(jax.jit(play)()), env.control_dt), mujoco.MjData(env.model)

@@ -53,7 +53,8 @@ class BraxEnv(Env):
         length = min(math.ceil(length / self._repeat), time_limit or length)
         self._begin, self._advance = jax.vmap(self._world.reset), jax.vmap(self._repeated)
         if portable:
-            self._begin, self._advance = map(without_solver_library, (self._begin, self._advance))
+            self._begin = without_solver_library(self._begin)
+            self._advance = without_solver_library(self._advance)
 
         _, first = jax.eval_shape(self._world.reset, jax.random.key(0))
         sizes = {group: seen.size for group, seen in first.observation.items()}
@@ -110,8 +111,9 @@ class BraxEnv(Env):
     ) -> tuple[EnvState, Observation, str] | None:
         if np.asarray(state.episodes.layout)[0] == self._layout:
             return None
-        why = f"{type(self.task).__name__} keeps another state than it did, with this engine or version."
-        return *jax.jit(functools.partial(self.reset, stagger=True))(state.key), why
+        state, observation = jax.jit(functools.partial(self.reset, stagger=True))(state.key)
+        name = type(self.task).__name__
+        return state, observation, f"{name} keeps another state with this engine or version."
 
     def _start(self, key: jax.Array, wanted: jax.Array) -> tuple[Episodes, Observation]:
         foreign, outcome = self._begin(jax.random.split(key, len(wanted)))

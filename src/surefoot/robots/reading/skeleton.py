@@ -22,7 +22,7 @@ class Skeleton:
         self.model = model = source.model
         self.base, self.data = source.base, mujoco.MjData(model)
         self.bodies: list[int] = np.flatnonzero(model.body_rootid == self.base).tolist()
-        self._free, *ids = np.flatnonzero(np.isin(model.jnt_bodyid, self.bodies))
+        self._free, *ids = np.flatnonzero(np.isin(model.jnt_bodyid, self.bodies)).tolist()
         self._flaws = [*_tied_bodies(model)]
         simple = []
         for joint in ids:

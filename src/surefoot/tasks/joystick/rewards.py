@@ -12,7 +12,7 @@ from surefoot.tasks.joystick.scene import HOME, Readings
 from surefoot.tasks.task import Terms
 from surefoot.tasks.terms import closeness, squared_norm
 
-_POSE_WEIGHTS = np.float32((1.0, 1.0, 0.1) * 4)
+_POSE_WEIGHTS = np.array((1.0, 1.0, 0.1) * 4, np.float32)
 _SHORTEST_FLIGHT = 0.1
 _LEAST_COMMAND = 0.01
 

@@ -13,10 +13,10 @@ from surefoot.tasks.task import Terms
 from surefoot.tasks.terms import to_local, to_world, uniforms
 from surefoot.tasks.world import World
 
-HOME = np.float32((0.1, 0.9, -1.8, -0.1, 0.9, -1.8) * 2)
+HOME = np.array((0.1, 0.9, -1.8, -0.1, 0.9, -1.8) * 2, np.float32)
 HOME_HEIGHT = 0.278
 # Off centre, and every velocity of the base is measured here.
-IMU = np.float32((-0.01592, -0.06659, -0.00617))
+IMU = np.array((-0.01592, -0.06659, -0.00617), np.float32)
 
 _ARMATURE = 0.005
 _DRY_FRICTION = (0.3, 0.3, 1.0) * 4
@@ -105,8 +105,8 @@ class Readings(NamedTuple):
             gyro=gyro,
             velocity=velocity,
             acceleration=acceleration,
-            gravity=to_local(quat, np.float32([0, 0, -1])),
-            up=to_world(quat, np.float32([0, 0, 1])),
+            gravity=to_local(quat, np.array([0, 0, -1], np.float32)),
+            up=to_world(quat, np.array([0, 0, 1], np.float32)),
             world_velocity=to_world(quat, velocity),
             world_spin=to_world(quat, gyro),
             joint_pos=world.qpos[7:],

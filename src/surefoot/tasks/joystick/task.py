@@ -21,7 +21,7 @@ from surefoot.tasks.walk.show import command_arrows
 from surefoot.tasks.world import World
 
 _COMMAND_SECONDS = 5.0
-_REFLECTION = np.float32([1, -1, 1])
+_REFLECTION = np.array([1, -1, 1], np.float32)
 _MIRROR = mirror_matrix(go1.MIRROR)
 
 
@@ -198,13 +198,13 @@ class Go1JoystickFlatTerrain(Task):
         linvel, gyro, gravity, joints, command = jnp.split(actor, [3, 6, 9, 45])
         # The sensor does not move to the other side with the rest of the world.
         across = IMU - _REFLECTION * IMU
-        turn = -command[2] * np.float32([0, 0, 1])
+        turn = -command[2] * np.array([0, 0, 1], np.float32)
         mirrored = (
             _REFLECTION * linvel + jnp.cross(-_REFLECTION * gyro, across),
             -_REFLECTION * gyro,
             _REFLECTION * gravity,
             (joints.reshape(3, -1) @ _MIRROR).ravel(),
-            np.float32([1, -1, -1]) * command + jnp.cross(turn, across),
+            np.array([1, -1, -1], np.float32) * command + jnp.cross(turn, across),
         )
         return {"actor": actor, "mirrored": jnp.concatenate(mirrored)}
 
