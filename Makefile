@@ -4,13 +4,19 @@ PYTHON ?= $(shell for python in python3.13 python3.12 python3 python3.11; do \
 	&& echo $$python && break; done)
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-slow gpu-check lint
 
 demo: .venv/installed
 	$(BIN)/surefoot train Go1Walk
 
 test: .venv/installed
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist loadgroup -m "not slow and not gpu"
+
+test-slow: .venv/installed
+	$(BIN)/pytest -n 2 --dist loadgroup -m "slow and not gpu"
+
+gpu-check: .venv/installed
+	$(BIN)/python benchmarks/gpu.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from surefoot.api.run import Run
     from surefoot.api.tune import tune
     from surefoot.base.errors import InputError, SurefootError
+    from surefoot.cluster.config import Cluster
     from surefoot.envs.env import Env
     from surefoot.guard.supervisor import Guard
     from surefoot.learn.ppo_config import PPOConfig
@@ -39,6 +40,7 @@ _NAMES_BY_MODULE = {
     "api.run": ("Run",),
     "api.tune": ("tune",),
     "base.errors": ("InputError", "SurefootError"),
+    "cluster.config": ("Cluster",),
     "envs.env": ("Env",),
     "guard.supervisor": ("Guard",),
     "learn.ppo_config": ("PPOConfig",),
@@ -62,6 +64,7 @@ __all__ = [
     "CartpoleBalance",
     "CartpoleBalancePixels",
     "CartpoleSwingup",
+    "Cluster",
     "Env",
     "Fr3Reach",
     "Fr3ReachPixels",

@@ -16,7 +16,7 @@ def test_every_reference_kind_has_a_record(shared):
     kinds = re.findall(r"^### ([a-z0-9-]+)$", (shared / "failures.md").read_text(), re.MULTILINE)
     assert set(FAILURES) >= set(kinds)
     in_logs = {kind for kind, failure in FAILURES.items() if failure.signatures}
-    assert in_logs <= {*kinds, "benign", "user-error", "unknown"}
+    assert in_logs <= {*kinds, "host-lost", "benign", "user-error", "unknown"}
 
 
 def test_every_kind_that_training_records_has_a_record():
@@ -44,7 +44,14 @@ def test_record_is_well_formed(failure):
 
 @each_failure
 def test_ladder_climbs_from_mild_to_drastic(failure):
-    heights = {"retry": 0, "fewer-worlds": 2, "portable": 3, "native-physics": 4, "cpu": 5}
+    heights = {
+        "retry": 0,
+        "fewer-worlds": 2,
+        "mjx-physics": 3,
+        "portable": 3,
+        "native-physics": 4,
+        "cpu": 5,
+    }
     climb = [heights.get(remedy.name, 1) for remedy in failure.remedies]
     assert climb == sorted(climb)
 

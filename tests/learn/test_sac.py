@@ -197,9 +197,9 @@ def test_runs_that_differ_only_in_numbers_compile_the_same_programs(algo, change
         learner._bouts = 1
 
         def first_update(knobs):
-            learner._knobs = knobs
+            learner.knobs = knobs
             return learner.update(learner.init(0), np.float32(0), np.float32(1))
 
-        return jax.jit(first_update).lower(learner._knobs).as_text()
+        return jax.jit(first_update).lower(learner.knobs).as_text()
 
     assert program(learning_rate=0.01, **changes) == program()

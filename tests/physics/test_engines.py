@@ -8,7 +8,7 @@ from support import PUCK
 
 import surefoot
 from surefoot.base.errors import InputError
-from surefoot.physics import make_engine, resolve
+from surefoot.physics import best_engines, make_engine
 
 WORLDS = 3
 
@@ -30,7 +30,10 @@ def plain_steps(model, qpos, controls, parameters):
     return data
 
 
-@pytest.mark.parametrize(("name", "tolerance"), [("native", 1e-5), ("mjx", 5e-3)])
+@pytest.mark.parametrize(
+    ("name", "tolerance"),
+    [("native", 1e-5), ("mjx", 5e-3), pytest.param("warp", 5e-3, marks=pytest.mark.slow)],
+)
 def test_a_randomized_go1_lands_as_in_plain_mujoco(name, tolerance):
     task, rng = surefoot.Go1Walk(), np.random.default_rng(0)
     model, pose = copy.copy(task.model), task.body.default_pose
@@ -101,10 +104,14 @@ def test_forward_refreshes_derived_fields_and_leaves_the_state(puck):
         np.testing.assert_array_equal(after[name], before[name])
 
 
-@pytest.mark.parametrize(("backend", "engine"), [("cpu", "native"), ("gpu", "mjx")])
-def test_auto_picks_by_device(backend, engine, monkeypatch):
+@pytest.mark.parametrize(
+    ("backend", "cuda", "best"),
+    [("cpu", False, "native"), ("gpu", False, "mjx"), ("gpu", True, "warp")],
+)
+def test_auto_picks_by_device(backend, cuda, best, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: backend)
-    assert resolve("auto") == engine
+    monkeypatch.setattr("surefoot.physics._has_cuda", lambda: cuda)
+    assert best_engines()[0] == best
 
 
 def test_a_model_that_mjx_lacks_points_to_native():

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import itertools
 import os
+import re
 import time
 import warnings
 from collections.abc import Callable, Mapping
@@ -13,13 +15,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from surefoot.api.choices import chosen_options, folder_name, given
-from surefoot.api.display import Display
+from surefoot.api.display import Display, PlainDisplay
 from surefoot.api.launch import Terminated, launch
 from surefoot.api.progress import Progress
 from surefoot.api.run import Run
 from surefoot.base.errors import InputError, SurefootError
 from surefoot.base.layout import RunDirectory
 from surefoot.base.options import convert, override
+from surefoot.cluster.config import Cluster
+from surefoot.cluster.slurm import with_slurm
 from surefoot.compat.playground_config import translate_overrides
 from surefoot.deliver.video.config import RendererName, VideoConfig
 from surefoot.guard.supervisor import Guard
@@ -46,6 +50,7 @@ def train(
     out: str | os.PathLike[str] | None = None,
     options: Mapping[str, Any] | None = None,
     video: bool = True,
+    cluster: Cluster | None = None,
     guard: Guard | None = None,
     on_progress: Callable[[Progress], None] | None = None,
     quiet: bool = False,
@@ -60,25 +65,29 @@ def train(
         out: The run directory. By default, a new one under ./runs.
         options: Any option by its dotted name, as in {"task.push_speed": 1.0}.
         video: End the run with rollout.mp4.
+        cluster: The devices and hosts. By default every GPU, and every task of a SLURM step.
         on_progress: If it raises, the run checkpoints and stops, and the exception propagates.
         quiet: Show only warnings.
     """
     chosen = chosen_options(algo, options, physics=physics, steps=steps, seed=seed, video=video)
+    cluster = _settled(cluster, out, repr((task, chosen)), quiet)
+    start = functools.partial(
+        launch,
+        "training.train",
+        arguments={"task": task, "options": chosen, "devices": cluster.devices},
+        cluster=cluster,
+        guard=guard,
+        quiet=quiet,
+        on_progress=on_progress,
+    )
+    if cluster.host:
+        return Run._on_another_host(start(RunDirectory(out or "."))["path"])
     directory = RunDirectory(_new_run_path(task) if out is None else out)
     directory.require_unused()
     try:
         with directory.sole_writer() as lock:
             directory.require_unused()  # another writer may have come and gone
-            arguments = {"task": task, "options": chosen}
-            wants_video = launch(
-                "training.train",
-                directory,
-                arguments,
-                guard=guard,
-                quiet=quiet,
-                lock=lock,
-                on_progress=on_progress,
-            )
+            wants_video = start(directory, lock=lock)["video"]
     finally:
         _remove_if_never_used(directory)
     run = Run(directory.path, task=None if isinstance(task, str) else task)
@@ -94,6 +103,7 @@ def resume(
     physics: EngineName | None = None,
     video: bool = True,
     task: TaskLike | None = None,
+    cluster: Cluster | None = None,
     guard: Guard | None = None,
     on_progress: Callable[[Progress], None] | None = None,
     quiet: bool = False,
@@ -106,18 +116,20 @@ def resume(
         task: The task's class, if it was defined in a notebook or a script.
     """
     run = _open(run, task)
-    arguments = {"task": run._task, "options": given(steps=steps, physics=physics)}
-    with run._directory.sole_writer() as lock:
-        wants_video = launch(
+    cluster = _settled(cluster, run.path, "", quiet)
+    options = given(steps=steps, physics=physics)
+    with contextlib.nullcontext() if cluster.host else run._directory.sole_writer() as lock:
+        result = launch(
             "training.resume",
             run._directory,
-            arguments,
+            {"task": run._task, "options": options, "devices": cluster.devices},
+            cluster=cluster,
             guard=guard,
             quiet=quiet,
             lock=lock,
             on_progress=on_progress,
         )
-    if video and wants_video:
+    if video and result["video"] and not cluster.host:
         _film_if_possible(run, quiet)
     return Run(run.path, task=run._task)
 
@@ -227,6 +239,16 @@ def list_tasks() -> dict[str, str]:
     return {
         name: (inspect.getdoc(task) or "").partition("\n")[0] for name, task in BUILT_IN.items()
     }
+
+
+def _settled(
+    cluster: Cluster | None, out: str | os.PathLike[str] | None, job: str, quiet: bool
+) -> Cluster:
+    directory = None if out is None else os.fspath(Path(out).absolute())
+    # Two copies of one object print alike, but for its address.
+    job = re.sub(r" at 0x\w+", "", job)
+    display = Display() if quiet else PlainDisplay()
+    return with_slurm(cluster or Cluster(), directory, job, display.notice)
 
 
 def _film_if_possible(run: Run, quiet: bool) -> None:

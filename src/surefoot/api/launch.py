@@ -11,6 +11,7 @@ from surefoot.api.progress import Progress, Tracker
 from surefoot.base.errors import SurefootError
 from surefoot.base.files import Record, append_record
 from surefoot.base.layout import RunDirectory
+from surefoot.cluster.config import Cluster
 from surefoot.guard.doctor import metadata_findings
 from surefoot.guard.supervisor import Guard, Incident
 from surefoot.worker.client import Interrupted, run_job
@@ -28,6 +29,7 @@ def launch(
     guard: Guard | None,
     quiet: bool,
     lock: int | None = None,
+    cluster: Cluster | None = None,
     on_progress: Callable[[Progress], None] | None = None,
 ) -> Any:
     """Only a job that holds the directory's `lock` adds to its incidents."""
@@ -40,6 +42,7 @@ def launch(
                 job,
                 arguments if directory is None else {"directory": directory} | arguments,
                 guard,
+                cluster=cluster,
                 pass_fds=() if lock is None else (lock,),
                 on_message=listener.on_message,
                 on_incident=listener.on_incident,

@@ -29,6 +29,13 @@ class Run:
         self._directory, self._task = RunDirectory(directory), task
         self._directory.read_config()
 
+    @classmethod
+    def _on_another_host(cls, directory: str) -> Run:
+        """One that this host may be unable to read."""
+        run = cls.__new__(cls)
+        run._directory, run._task = RunDirectory(directory), None
+        return run
+
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
 

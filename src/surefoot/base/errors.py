@@ -28,6 +28,13 @@ class Unstable(Diverged, InputError):
     """They did so from the start, so the settings are to blame."""
 
 
+class Overflow(Exception):
+    """The warp engine ran out of room. The guard knows this message, and restarts with more."""
+
+    def __str__(self) -> str:
+        return "Warp's contact buffers are too small for this task. Raise --contact-room."
+
+
 class Stopped(Exception):
     """A signal ended the work early, and the work is saved."""
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from surefoot.api.functions import resume
 from surefoot.cli.parsing import parse
-from surefoot.cli.shared import Count, Directory, GuardFlags, Physics, print_result
+from surefoot.cli.shared import ClusterFlags, Count, Directory, GuardFlags, Physics, print_result
+from surefoot.cluster.config import Cluster
 from surefoot.worker.client import DEFAULT_GUARD
 
 
@@ -21,6 +22,7 @@ class Resume:
     """Another engine to go on with."""
     video: bool = True
     """End with a new rollout.mp4, unless the run began with --no-video."""
+    cluster: ClusterFlags = dataclasses.field(default_factory=Cluster)
     guard: GuardFlags = DEFAULT_GUARD
 
 

@@ -9,13 +9,15 @@ import tyro
 
 from surefoot.api.run import Run
 from surefoot.base.text import printable
+from surefoot.cluster.config import Cluster
 from surefoot.guard.supervisor import Guard
 
 Directory = Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="DIR")]
 GuardFlags = Annotated[Guard, tyro.conf.OmitArgPrefixes]
+ClusterFlags = Annotated[Cluster, tyro.conf.OmitArgPrefixes]
 Robot = Annotated[str | None, tyro.conf.arg(metavar="FILE|menagerie:NAME")]
 Algorithm = Literal["ppo", "sac", "tqc"]
-Physics = Literal["auto", "native", "mjx"]
+Physics = Literal["auto", "native", "mjx", "warp"]
 
 
 def _count(text: list[str]) -> int:

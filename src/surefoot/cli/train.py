@@ -16,6 +16,7 @@ from surefoot.base.text import printable
 from surefoot.cli.nested import parse_with_nested
 from surefoot.cli.shared import (
     Algorithm,
+    ClusterFlags,
     Count,
     GuardFlags,
     Physics,
@@ -24,11 +25,20 @@ from surefoot.cli.shared import (
     print_result,
     robot_option,
 )
+from surefoot.cluster.config import Cluster
 from surefoot.compat import playground
-from surefoot.guard.supervisor import Guard
 from surefoot.worker.client import DEFAULT_GUARD
 
-_RUN_OPTIONS = ("algo", "physics", "steps", "seed", "precision", "portable", "video")
+_RUN_OPTIONS = (
+    "algo",
+    "physics",
+    "steps",
+    "seed",
+    "precision",
+    "portable",
+    "contact_room",
+    "video",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +59,7 @@ class Train:
     robot: Robot = None
     """For the task Walk: MJCF, URDF, menagerie:NAME, or a sheet from `surefoot inspect`."""
     physics: Physics = "auto"
-    """The engine. auto is native on a CPU, and mjx on an accelerator."""
+    """The engine. auto is native on a CPU, and on an accelerator warp or else mjx."""
     steps: Count = None
     """Steps to train for. None means the task's own budget."""
     seed: int = 0
@@ -60,8 +70,11 @@ class Train:
     """Of matrix products. On NVIDIA cards, all but highest trade accuracy for speed."""
     portable: bool = False
     """Keep mjx away from cuSolver from the start. The guard does so by itself when needed."""
+    contact_room: float = 1.0
+    """Scales warp's buffers. The guard doubles this by itself when they overflow."""
     video: bool = True
     """End the run with rollout.mp4."""
+    cluster: ClusterFlags = dataclasses.field(default_factory=Cluster)
     guard: GuardFlags = DEFAULT_GUARD
 
 
@@ -69,27 +82,31 @@ def main(arguments: Sequence[str]) -> int:
     arguments, theirs = playground.take_flags(arguments)
     flags, nested = parse_with_nested(Train, "train", arguments)
     task, options = read_config_file(flags.config) if flags.config else (None, {})
-    typed = {word.partition("=")[0].replace("_", "-") for word in arguments}
-    options |= {
-        name: getattr(flags, name) for name in _RUN_OPTIONS if {f"--{name}", f"--no-{name}"} & typed
+    typed = {
+        word.partition("=")[0].lstrip("-").replace("-", "_")
+        for word in arguments
+        if word[:2] == "--"
     }
+    options |= {name: getattr(flags, name) for name in _RUN_OPTIONS if {name, f"no_{name}"} & typed}
     job = playground.translate(theirs, flags.name or task, flags.out, print_note)
     options = job.options | given(**options) | nested | robot_option(flags.robot)
     if job.earlier_run:
-        return _go_back_to(job.earlier_run, job.play_only, options, flags.guard)
+        return _go_back_to(job.earlier_run, job.play_only, options, flags)
     if not job.task:
         raise InputError("Name a task, as in: surefoot train Go1Walk. `surefoot tasks` lists them.")
-    print_result(train(job.task, out=job.out, options=options, guard=flags.guard))
+    print_result(
+        train(job.task, out=job.out, options=options, cluster=flags.cluster, guard=flags.guard)
+    )
     return 0
 
 
-def _go_back_to(run: Path, play_only: bool, options: dict[str, Any], guard: Guard) -> int:
+def _go_back_to(run: Path, play_only: bool, options: dict[str, Any], flags: Train) -> int:
     usable = ("seed",) if play_only else ("steps", "physics", "video")
     for name in options.keys() - set(usable):
         print_note(f"--{name} is ignored: {run} keeps its own settings.")
     chosen = {name: options[name] for name in usable if name in options}
     if play_only:
-        print(printable(str(play(run, video=RunDirectory(run).video, guard=guard, **chosen))))
+        print(printable(str(play(run, video=RunDirectory(run).video, guard=flags.guard, **chosen))))
     else:
-        print_result(resume(run, guard=guard, **chosen))
+        print_result(resume(run, cluster=flags.cluster, guard=flags.guard, **chosen))
     return 0

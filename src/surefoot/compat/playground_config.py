@@ -31,7 +31,7 @@ _GO1 = {
 }
 _GO1_GROUPS = {"reward_config.scales": "task.rewards", "noise_config.scales": "task.noise"}
 _ALREADY_SO = {"action_repeat": 1, "history_len": 1, "pert_config.enable": False}
-_BUFFERS = ("naconmax", "naccdmax", "nconmax", "njmax")
+BUFFERS = ("naconmax", "naccdmax", "nconmax", "njmax")
 
 
 class NoTwin(InputError):
@@ -70,7 +70,7 @@ def translate_overrides(
             options[known[key]] = value
         elif is_go1 and group in _GO1_GROUPS:
             options[f"{_GO1_GROUPS[group]}.{last}"] = value
-        elif key in _BUFFERS:
+        elif key in BUFFERS:
             note(f"{key} is ignored: Surefoot sizes its contact buffers by itself.")
         elif group == "vision_config":
             note(f"{key} is ignored: it means nothing to Surefoot's renderer, or vision is off.")

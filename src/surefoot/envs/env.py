@@ -9,11 +9,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from surefoot import shards
 from surefoot.base.errors import require
 
 # One (worlds, size) array for each group: "actor", "critic" and, with a mirror, "mirrored".
 # With cameras, "pixels" is uint8 (worlds, height, width, channels), with the newest frame first.
 Observation = dict[str, jax.Array]
+
+# The fault of a world whose contacts did not fit the engine's buffers. It outranks the others.
+OVERFLOW_FAULT = 2**20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +48,7 @@ class Transition(eqx.Module):
     diverged: jax.Array
     """The physics or the task gave numbers that mean nothing. Do not learn from this step."""
     fault: jax.Array
-    """If the task gave them, its place in `EnvSpec.faults`; otherwise 0."""
+    """If the task gave them, its place in `EnvSpec.faults`. Otherwise 0, or `OVERFLOW_FAULT`."""
     reward_terms: dict[str, jax.Array]
     measures: dict[str, tuple[jax.Array, jax.Array]]
     """The task's own measures, as (value, weight)."""
@@ -104,13 +108,14 @@ def zero_if(condition: jax.Array, tree: Any) -> Any:
 def summarize(transitions: Transition) -> dict[str, jax.Array]:
     """Metrics over any number of steps of any number of worlds."""
     level = {} if transitions.level is None else {"train/level": transitions.level.mean()}
-    return level | {
-        "train/reward": transitions.reward.mean(),
+    means = level | {"train/reward": transitions.reward.mean()}
+    means |= {f"reward/{name}": term.mean() for name, term in transitions.reward_terms.items()}
+    counts = {
         "train/failures": transitions.terminated.sum(),
         "train/diverged": transitions.diverged.sum(),
-        "fault": jnp.max(transitions.fault),
-        **{f"reward/{name}": term.mean() for name, term in transitions.reward_terms.items()},
     }
+    fault = {"fault": jnp.max(transitions.fault)}
+    return shards.mean(means) | shards.total(counts) | shards.largest(fault)
 
 
 def merge_summaries(a: dict[str, jax.Array], b: dict[str, jax.Array]) -> dict[str, jax.Array]:

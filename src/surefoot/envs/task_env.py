@@ -11,9 +11,18 @@ import numpy as np
 
 from surefoot.base.errors import require
 from surefoot.envs.checked_task import CheckedTask, Trail, blaming
-from surefoot.envs.env import Env, EnvSpec, EnvState, Observation, Transition, zero_if
+from surefoot.envs.env import (
+    OVERFLOW_FAULT,
+    Env,
+    EnvSpec,
+    EnvState,
+    Observation,
+    Transition,
+    zero_if,
+)
 from surefoot.envs.restarts import restarted, staggered
 from surefoot.physics import EngineName, make_engine
+from surefoot.physics.engine import OVERFLOWED
 from surefoot.tasks.task import Task
 from surefoot.tasks.world import World
 
@@ -43,6 +52,7 @@ class TaskEnv(Env):
         physics: EngineName = "auto",
         *,
         portable: bool = False,
+        contact_room: float = 1.0,
         time_limit: int | None = None,
     ) -> None:
         require(worlds > 0, f"worlds must be above 0, not {worlds}.")
@@ -53,7 +63,9 @@ class TaskEnv(Env):
         with blaming(task, "fields"):
             require(not isinstance(task.fields, str), f"it must be a tuple: ({task.fields!r},).")
             fields = tuple(dict.fromkeys((*task.fields, *self._extra_fields)))
-            self.engine = make_engine(physics, task.model, fields, portable=portable)
+            self.engine = make_engine(
+                physics, task.model, fields, portable=portable, contact_room=contact_room
+            )
         self._substeps = task.substeps
         self._checked = CheckedTask(task)
         self.spec, self.bytes_per_world = self._rehearse()
@@ -107,9 +119,9 @@ class TaskEnv(Env):
     ) -> tuple[Episode, Transition]:
         episodes, controls = jax.vmap(self._act)(episodes, action, keys[:, 0])
         world = episodes.world
-        data, blew_up = self.engine.step(world.data, world.parameters, controls)
+        data, trouble = self.engine.step(world.data, world.parameters, controls)
         episodes = eqx.tree_at(lambda episode: episode.world.data, episodes, data)
-        return jax.vmap(self._conclude)(episodes, action, blew_up, keys[:, 1:])
+        return jax.vmap(self._conclude)(episodes, action, trouble, keys[:, 1:])
 
     def _restart(
         self, state: EnvState, observation: Observation, wanted: jax.Array, key: jax.Array
@@ -153,7 +165,7 @@ class TaskEnv(Env):
         return self._with_fault(episode, world.replace(ctrl=controls[-1]), trail), controls
 
     def _conclude(
-        self, episode: Episode, action: jax.Array, blew_up: jax.Array, keys: jax.Array
+        self, episode: Episode, action: jax.Array, trouble: jax.Array, keys: jax.Array
     ) -> tuple[Episode, Transition]:
         trail: Trail = {}
         world = dataclasses.replace(episode.world, step=episode.world.step + 1)
@@ -164,8 +176,9 @@ class TaskEnv(Env):
         observation = self._checked.observe(world, keys[1], trail)
 
         # A NaN that came out of the physics is not the task's doing.
-        fault = jnp.where(blew_up, episode.fault, self._with_fault(episode, world, trail).fault)
-        diverged = blew_up | (fault > 0)
+        fault = jnp.where(trouble, episode.fault, self._with_fault(episode, world, trail).fault)
+        fault = jnp.where(trouble == OVERFLOWED, OVERFLOW_FAULT, fault)
+        diverged = (trouble > 0) | (fault > 0)
         observation, terms, measures = zero_if(diverged, (observation, terms, measures))
         return dataclasses.replace(episode, world=world), Transition(
             observation=observation,
@@ -195,6 +208,8 @@ class TaskEnv(Env):
             return self._conclude(episode, jnp.asarray(action), jnp.bool(False), keys)
 
         episode, transition = jax.eval_shape(one_step)
+        with blaming(self.task, "randomize"):
+            self.engine.require_variable(episode.world.parameters)
         sizes = {group: array.size for group, array in transition.observation.items()}
         mirror, faults = self.task._action_mirror(), tuple(self._checked.faults)
         spec = EnvSpec(sizes, action.size, self._time_limit, mirror, faults)

@@ -1,5 +1,6 @@
 """The machine's NVIDIA cards and driver, found without starting CUDA."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -109,3 +110,11 @@ def _first(pattern: str, text: str) -> str | None:
 def _number(cell: str) -> float | None:
     digits = _first(r"^\d+(\.\d+)?", cell)
     return float(digits) if digits else None
+
+
+def visible_cards() -> list[str]:
+    """The GPUs that this process may use, as CUDA_VISIBLE_DEVICES names them."""
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return [card.strip() for card in visible.split(",") if card.strip() not in ("", "-1")]
+    hardware = read_hardware()
+    return [str(index) for index in range(len(hardware.gpus) or bool(hardware.jetson))]

@@ -10,8 +10,8 @@ from surefoot.guard.settings import Settings, apply
 # Any other kind with a rung for GPUs is itself proof that a GPU is in use.
 _SEEN_WITHOUT_A_GPU = ("native-crash", "runtime-hang", "compile-hang", "nan-physics")
 # These may be anybody's doing, so they are retried for as long as the budget lasts.
-_ALWAYS_RETRIED = ("native-crash", "runtime-hang", "killed")
-_REPEATABLE = ("fewer-worlds", "drop-named-flags", "lower-memory-fraction")
+_ALWAYS_RETRIED = ("native-crash", "runtime-hang", "killed", "host-lost")
+_REPEATABLE = ("fewer-worlds", "larger-buffers", "drop-named-flags", "lower-memory-fraction")
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import numpy as np
 import optax
 from jax.typing import ArrayLike
 
+from surefoot import shards
 from surefoot.envs.env import Env, EnvSpec, Observation
 from surefoot.learn.policy import Policy
 from surefoot.learn.replay import Replay
@@ -59,13 +60,9 @@ class LearnerState(eqx.Module):
 
 
 class Learner(abc.ABC):
-    """Gathering and learning are compiled apart.
-
-    The second then depends on shapes alone, not on the task, and has no host callback, which
-    would keep it out of JAX 0.10's cache.
-    """
-
     env: Env
+    """One device's share of the `worlds`."""
+    worlds: int
     steps_per_update: int
 
     @abc.abstractmethod
@@ -75,10 +72,10 @@ class Learner(abc.ABC):
     def update(
         self, state: LearnerState, step: ArrayLike, pace: ArrayLike
     ) -> tuple[LearnerState, Metrics]:
-        """Gather `steps_per_update` steps and learn from them. Pure, but it uses up the replay.
+        """Gather `steps_per_update` steps and learn from them. Pure, but it may use up the state.
 
-        `step` counts the steps so far, for schedules. `pace` scales the size of the update: it is
-        1 until a rollback lowers it.
+        Only its agent is sure to last. `step` counts the steps so far, for schedules. `pace` scales
+        the size of the update: it is 1 until a rollback lowers it.
         """
 
     def policy(self, agent: Any) -> Policy:
@@ -90,12 +87,53 @@ class Learner(abc.ABC):
 
     def resume(self, state: LearnerState) -> tuple[LearnerState, str | None]:
         """Make ready to go on from a stored state. The text says why that will not be exact."""
-        restarted = self.env.restore(state.env, state.observation)
+        restarted = self._restarted(state)
         if restarted is None:
-            return state, None
+            return self._placed(state), None
         env, observation, why = restarted
         replay = state.replay and state.replay.with_episodes_ended()
-        return dataclasses.replace(state, env=env, observation=observation, replay=replay), why
+        state = dataclasses.replace(state, env=env, observation=observation, replay=replay)
+        return self._placed(state), why
+
+    def _restarted(self, state: LearnerState) -> tuple[Any, Observation, str] | None:
+        return self.env.restore(state.env, state.observation)
+
+    def _placed(self, state: LearnerState) -> LearnerState:
+        return dataclasses.replace(state, replay=jax.device_put(state.replay, may_alias=False))
+
+
+class DeviceLearner(Learner):
+    """An algorithm on one device, which may be one of several shards.
+
+    On its own, it compiles gathering and learning apart. The second then depends on shapes alone,
+    not on the task, and has no host callback, which would keep it out of JAX 0.10's cache.
+    """
+
+    def __init__(self, config: LearnerConfig, env: Env, devices: int) -> None:
+        self.env, self.worlds, self.knobs = env, env.worlds * devices, config._knob_values()
+        self._start = jax.jit(self.start)
+
+    def init(self, seed: int) -> LearnerState:
+        # What depends on the seed is an argument, so that all seeds share one compilation.
+        return self._start(np.uint32(seed), self.networks(seed), self.knobs)
+
+    def update(
+        self, state: LearnerState, step: ArrayLike, pace: ArrayLike
+    ) -> tuple[LearnerState, Metrics]:
+        return self.iterate(state, step, pace, self.knobs)
+
+    @abc.abstractmethod
+    def networks(self, seed: int) -> Any:
+        """First weights, drawn in NumPy."""
+
+    @abc.abstractmethod
+    def start(self, seed: jax.Array, networks: Any, knobs: Knobs) -> LearnerState: ...
+
+    @abc.abstractmethod
+    def iterate(
+        self, state: LearnerState, step: ArrayLike, pace: ArrayLike, knobs: Knobs
+    ) -> tuple[LearnerState, Metrics]:
+        """`update`, in a form that can be compiled as one program."""
 
 
 def descend(
@@ -105,7 +143,8 @@ def descend(
     moments: optax.OptState,
     learning_rate: jax.Array,
 ) -> tuple[T, optax.OptState]:
-    direction, moments = optimizer.update(gradient, moments)
+    """One step along the mean of all shards' gradients."""
+    direction, moments = optimizer.update(shards.mean(gradient), moments)
     return jax.tree.map(lambda p, d: p - learning_rate * d, parameters, direction), moments
 
 

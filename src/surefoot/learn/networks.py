@@ -9,6 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from surefoot import shards
+
 Activation = Literal["relu", "elu", "swish", "tanh"]
 
 
@@ -85,13 +87,13 @@ class Normalizer(eqx.Module):
         return self.mean + self.scale * normalized
 
     def update(self, samples: jax.Array, weights: jax.Array) -> Self:
-        """Merge in a batch (Chan et al.). Samples with weight 0 are left out."""
+        """Merge in all shards' batches (Chan et al.). Samples with weight 0 are left out."""
         if not self.active:
             return self
-        added = weights.sum()
+        added = shards.total(weights.sum())
         shares = weights / jnp.maximum(added, 1)
-        mean = jnp.tensordot(shares, samples, 1)
-        variance = jnp.tensordot(shares, jnp.square(samples - mean), 1)
+        mean = shards.total(jnp.tensordot(shares, samples, 1))
+        variance = shards.total(jnp.tensordot(shares, jnp.square(samples - mean), 1))
         new = added / jnp.maximum(self.count + added, 1)
         shift = mean - self.mean
         return type(self)(

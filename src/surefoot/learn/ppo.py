@@ -12,12 +12,13 @@ import numpy as np
 import optax
 from jax.typing import ArrayLike
 
+from surefoot import shards
 from surefoot.base.errors import require
 from surefoot.envs.env import Env, Observation, Transition, summarize
 from surefoot.learn.encoder import PixelNetwork
 from surefoot.learn.learner import (
+    DeviceLearner,
     Knobs,
-    Learner,
     LearnerState,
     Metrics,
     as_rows,
@@ -74,21 +75,19 @@ class Samples(NamedTuple):
     weight: jax.Array
 
 
-class PPO(Learner):
-    def __init__(self, config: PPOConfig, env: Env) -> None:
+class PPO(DeviceLearner):
+    def __init__(self, config: PPOConfig, env: Env, devices: int = 1) -> None:
         require(
             env.spec.image is None or not (config.gru_layers or config.history > 1),
             "A policy with cameras remembers only frames. Use task.pixels.history, in place of "
             "learner.gru_layers or learner.history.",
         )
-        self.config, self.env = config, env
-        self.steps_per_update = env.worlds * config.horizon
-        self._knobs = config._knob_values()
-        self._start = jax.jit(self.start)
+        super().__init__(config, env, devices)
+        self.config, self.steps_per_update = config, self.worlds * config.horizon
         self._collect = jax.jit(self.collect)
         self._improve = jax.jit(self.improve)
 
-    def init(self, seed: int) -> LearnerState:
+    def networks(self, seed: int) -> tuple[Actor, MLP]:
         config, spec = self.config, self.env.spec
         sizes, rng = spec.observation_sizes, np.random.default_rng(seed)
         # Both start near zero: a random critic's first advantages would lead the actor astray.
@@ -105,23 +104,21 @@ class PPO(Learner):
             encoder = spec.image, config.encoder_kernels, config.encoder_channels
             outputs = spec.action_size + sizes["critic"]
             actor = PixelNetwork.create(*encoder, [*widths, outputs], **shared)
-        critic = MLP.create([sizes["critic"], *config.critic_layers, 1], **shared)
-        # What depends on the seed is an argument, so that all seeds share one compilation.
-        return self._start(np.uint32(seed), actor, critic, self._knobs)
+        return actor, MLP.create([sizes["critic"], *config.critic_layers, 1], **shared)
 
-    def update(
-        self, state: LearnerState, step: ArrayLike, pace: ArrayLike
+    def iterate(
+        self, state: LearnerState, step: ArrayLike, pace: ArrayLike, knobs: Knobs
     ) -> tuple[LearnerState, Metrics]:
         agent, worlds = state.agent, (state.env, state.observation)
         (env_state, observation), key, rollout, summary = self._collect(
             agent.policy, agent.log_std, worlds, state.key
         )
-        agent, metrics = self._improve(agent, rollout, step, pace, self._knobs)
+        agent, metrics = self._improve(agent, rollout, step, pace, knobs)
         return LearnerState(agent, env_state, observation, key), metrics | summary
 
-    def start(self, seed: jax.Array, actor: Actor, critic: MLP, knobs: Knobs) -> LearnerState:
+    def start(self, seed: jax.Array, networks: tuple[Actor, MLP], knobs: Knobs) -> LearnerState:
         key, env_key = jax.random.split(jax.random.PRNGKey(seed))
-        spec = self.env.spec
+        (actor, critic), spec = networks, self.env.spec
         log_std = jnp.full(spec.action_size, jnp.log(knobs["initial_std"]))
         agent = Agent(
             policy=self._new_policy(actor, knobs["initial_std"]),
@@ -133,7 +130,7 @@ class PPO(Learner):
             critic_optimizer=_optimizer(knobs).init(critic),
             learning_rate=knobs["learning_rate"],
         )
-        env_state, observation = self.env.reset(env_key, stagger=True)
+        env_state, observation = self.env.reset(shards.own(env_key), stagger=True)
         memory = agent.policy.blank_memory(observation)
         return LearnerState(agent, env_state, _with_memory(observation, memory), key)
 
@@ -267,6 +264,7 @@ def _gradient_step(
     actor = agent.policy.network, agent.log_std
     actor_gradient, metrics = jax.grad(actor_loss, has_aux=True)(actor)
     value_loss, critic_gradient = jax.value_and_grad(critic_loss)(agent.critic)
+    metrics = shards.mean(metrics | {"ppo/value_loss": value_loss})
     adapted = _adapt(agent.learning_rate, metrics["ppo/kl"], knobs["target_kl"])
     learning_rate = jnp.where(knobs["target_kl"] > 0, adapted, knobs["learning_rate"])
     (network, log_std), actor_optimizer = descend(
@@ -287,7 +285,7 @@ def _gradient_step(
         actor_optimizer=actor_optimizer,
         critic_optimizer=critic_optimizer,
         learning_rate=learning_rate,
-    ), metrics | {"ppo/value_loss": value_loss}
+    ), metrics
 
 
 def _optimizer(knobs: Knobs) -> optax.GradientTransformation:

@@ -12,11 +12,12 @@ import numpy as np
 import optax
 from jax.typing import ArrayLike
 
+from surefoot import shards
 from surefoot.base.errors import require
 from surefoot.envs.env import Env, Observation, averaged, merge_summaries, summarize
 from surefoot.learn.learner import (
+    DeviceLearner,
     Knobs,
-    Learner,
     LearnerState,
     Metrics,
     as_rows,
@@ -66,24 +67,23 @@ def predict(critics: Critics, seen: jax.Array, action: jax.Array) -> jax.Array:
     return jnp.stack([critic(inputs) for critic in critics], axis=-2)
 
 
-class SAC(Learner):
-    def __init__(self, config: SACConfig, env: Env) -> None:
+class SAC(DeviceLearner):
+    def __init__(self, config: SACConfig, env: Env, devices: int = 1) -> None:
         require(
             env.spec.image is None,
             f"{config._algo.upper()} learns from states, and this task uses cameras. "
             "Use --algo ppo.",
         )
-        self.config, self.env = config, env
-        self._knobs = config._knob_values()
-        self._steps_per_bout = env.worlds * config.horizon
+        super().__init__(config, env, devices)
+        self.config, self._batch_size = config, math.ceil(config.batch_size / devices)
+        self._steps_per_bout = self.worlds * config.horizon
         self._bouts = max(1, _STEPS_PER_UPDATE // self._steps_per_bout)
         self.steps_per_update = self._bouts * self._steps_per_bout
-        self._start = jax.jit(self.start)
         self._collect = jax.jit(self.collect)
         self._improve = jax.jit(self.improve, donate_argnames="replay")
         self._at_once = jax.jit(self._in_a_loop, donate_argnames="replay")
 
-    def init(self, seed: int) -> LearnerState:
+    def networks(self, seed: int) -> tuple[MLP, Critics]:
         config, spec, rng = self.config, self.env.spec, np.random.default_rng(seed)
         sizes, actions = spec.observation_sizes, spec.action_size
         create = functools.partial(MLP.create, activation=config.activation, rng=rng)
@@ -91,18 +91,27 @@ class SAC(Learner):
         start = np.repeat([0, math.log(config.initial_std)], actions).astype(np.float32)
         actor = dataclasses.replace(actor, biases=(*actor.biases[:-1], jax.device_put(start)))
         widths = [sizes["critic"] + actions, *config.critic_layers, config._critic_outputs]
-        critics = tuple(
+        return actor, tuple(
             create(widths, output_gain=0.1, layer_norm=config.layer_norm)
             for _ in range(config.critics)
         )
-        return self._start(np.uint32(seed), actor, critics, self._knobs)
 
     def update(
         self, state: LearnerState, step: ArrayLike, pace: ArrayLike
     ) -> tuple[LearnerState, Metrics]:
-        carry = state.agent, (state.env, state.observation), state.key
         run = self._at_once if self._bouts > _MOST_CALLS else self._one_by_one
-        (agent, worlds, key), replay, totals = run(carry, state.replay, self._knobs, pace)
+        return self._after_bouts(run, state, pace, self.knobs)
+
+    def iterate(
+        self, state: LearnerState, step: ArrayLike, pace: ArrayLike, knobs: Knobs
+    ) -> tuple[LearnerState, Metrics]:
+        return self._after_bouts(self._in_a_loop, state, pace, knobs)
+
+    def _after_bouts(
+        self, run: Any, state: LearnerState, pace: ArrayLike, knobs: Knobs
+    ) -> tuple[LearnerState, Metrics]:
+        carry = state.agent, (state.env, state.observation), state.key
+        (agent, worlds, key), replay, totals = run(carry, state.replay, knobs, pace)
         agent, metrics = _conclude(agent, state.agent, totals, np.float32(self._bouts))
         return LearnerState(agent, worlds[0], worlds[1], key, replay), metrics
 
@@ -128,8 +137,8 @@ class SAC(Learner):
         nothing = jax.tree.map(jnp.zeros_like, shapes)
         return jax.lax.fori_loop(0, self._bouts, bout, (carry, replay, nothing))
 
-    def start(self, seed: jax.Array, actor: MLP, critics: Critics, knobs: Knobs) -> LearnerState:
-        config, spec = self.config, self.env.spec
+    def start(self, seed: jax.Array, networks: tuple[MLP, Critics], knobs: Knobs) -> LearnerState:
+        (actor, critics), config, spec = networks, self.config, self.env.spec
         key, env_key = jax.random.split(jax.random.PRNGKey(seed))
         log_temperature = jnp.log(knobs["initial_temperature"])
         normalizer = functools.partial(Normalizer.create, active=config.normalize)
@@ -146,8 +155,8 @@ class SAC(Learner):
             gradient_steps=jnp.int32(0),
             owed=jnp.float32(0),
         )
-        replay = Replay.empty(spec, config.buffer_size // self.env.worlds, self.env.worlds)
-        return LearnerState(agent, *self.env.reset(env_key, stagger=True), key, replay)
+        replay = Replay.empty(spec, config.buffer_size // self.worlds, self.env.worlds)
+        return LearnerState(agent, *self.env.reset(shards.own(env_key), stagger=True), key, replay)
 
     def collect(
         self,
@@ -193,7 +202,7 @@ class SAC(Learner):
         def gradient_step(_: jax.Array, carry: Any) -> Any:
             agent, key, sums = carry
             key, sample_key, noise_key = jax.random.split(key, 3)
-            size, n_step = self.config.batch_size, self.config.n_step
+            size, n_step = self._batch_size, self.config.n_step
             batch = _normalized(replay.sample(sample_key, size, n_step, knobs["discount"]), agent)
             noise = jax.random.normal(noise_key, (2, *batch.action.shape))
             agent, metrics = self._train_critics(agent, batch, noise[0], knobs)
@@ -208,10 +217,10 @@ class SAC(Learner):
         agent, key, sums = jax.lax.fori_loop(
             0, count.astype(jnp.int32), gradient_step, (agent, key, sums)
         )
-        return agent, replay, key, sums
+        return agent, replay, key, shards.mean(sums)
 
     def _is_warm(self, now: jax.Array, knobs: Knobs) -> jax.Array:
-        return now >= knobs["warmup_steps"] / self.env.worlds
+        return now >= knobs["warmup_steps"] / self.worlds
 
     def _train_critics(
         self, agent: Agent, batch: Batch, noise: jax.Array, knobs: Knobs
@@ -254,8 +263,8 @@ class SAC(Learner):
             return -jnp.mean(batch.weight * gain), log_probability
 
         gradient, log_probability = jax.grad(loss, has_aux=True)(agent.policy.network)
-        entropy = -log_probability @ batch.weight / jnp.maximum(batch.weight.sum(), 1)
-        entropy /= noise.shape[-1]
+        entropy, usable = shards.total((-log_probability @ batch.weight, batch.weight.sum()))
+        entropy = entropy / jnp.maximum(usable, 1) / noise.shape[-1]
         (network, log_temperature), moments = descend(
             _ADAM,
             (agent.policy.network, agent.log_temperature),

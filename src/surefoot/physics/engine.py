@@ -1,6 +1,7 @@
 """What every physics engine does: a pure, batched function of a small state."""
 
 import abc
+from collections.abc import Iterable
 from typing import ClassVar
 
 import jax
@@ -31,6 +32,9 @@ STATE_FIELDS = (
 
 # MuJoCo's own alarm rings at 1e10, long after such a world has spoilt the learner's statistics.
 MAX_SPEED = 1e3
+
+# What `step` reports for a world that lost contacts for lack of room. A blow-up is 1, or true.
+OVERFLOWED = 2
 
 # `mj_step` leaves these at zero unless the model has a sensor of one of these kinds.
 _ONLY_FOR_SENSORS = {
@@ -68,13 +72,16 @@ class Engine(abc.ABC):
     ) -> tuple[Fields, jax.Array]:
         """Take one `mj_step` for each row of `controls`, which is (worlds, substeps, nu).
 
-        Returns the new data, and which worlds blew up; their data means nothing. As after
-        `mj_step`, derived fields describe the state before the last substep.
+        Returns the new data, and which worlds blew up or `OVERFLOWED`; their data means nothing.
+        As after `mj_step`, derived fields describe the state before the last substep.
         """
 
     @abc.abstractmethod
     def forward(self, data: Fields, parameters: Fields, wanted: jax.Array) -> Fields:
         """Bring the derived fields up to date, at least in the worlds where `wanted` is true."""
+
+    def require_variable(self, parameters: Iterable[str]) -> None:  # noqa: B027
+        """Refuse the model fields that this engine cannot vary between worlds."""
 
 
 def out_of_bounds(data: Fields) -> jax.Array:

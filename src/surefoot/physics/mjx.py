@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+from collections.abc import Iterable
 
 import jax
 import jax.numpy as jnp
@@ -12,32 +13,80 @@ from surefoot.base.errors import InputError
 from surefoot.physics.engine import Engine, Fields, out_of_bounds
 from surefoot.physics.portable import without_solver_library
 
-with contextlib.redirect_stdout(io.StringIO()):  # it announces that Warp, unused here, is missing
+with contextlib.redirect_stdout(io.StringIO()):  # it announces that Warp is missing
     from mujoco import mjx
 
+__all__ = ["MjxEngine", "ThroughMjx", "mjx"]
 
-class MjxEngine(Engine):
-    """MJX has no `mj_setConst`, so constraints stay as soft as the nominal masses make them."""
 
+class ThroughMjx(Engine):
+    """What MJX's implementations share.
+
+    They have no `mj_setConst`, so constraints stay as soft as the nominal masses make them.
+    """
+
+    def __init__(self, model: mujoco.MjModel, fields: tuple[str, ...], impl: str) -> None:
+        super().__init__(model, fields)
+        if model.nhistory:
+            raise self._unsupported("it ignores the delays of actuators and sensors")
+        try:
+            with jax.ensure_compile_time_eval():
+                self._model = mjx.put_model(model, impl=impl)
+        except NotImplementedError as error:
+            raise self._unsupported(str(error)) from None
+        for name in self.initial_data:
+            if name not in {field.name for field in mjx.Data.fields()}:
+                raise self._unsupported(f"it does not provide {name}")
+        self._in_subtree = _subtree_membership(model)
+
+    def require_variable(self, parameters: Iterable[str]) -> None:
+        for name in parameters:
+            if not self._can_vary(name):
+                raise self._unsupported(f"it cannot vary {name} between worlds")
+
+    def _can_vary(self, name: str) -> bool:
+        owner = self._model.opt if name.startswith("opt.") else self._model
+        return isinstance(getattr(owner, name.removeprefix("opt."), None), jax.Array)
+
+    def _vary(self, parameters: Fields) -> mjx.Model:
+        model = self._model.tree_replace(parameters)
+        return model.replace(body_subtreemass=jnp.dot(self._in_subtree, model.body_mass))
+
+    def _insert(self, data: Fields, blank: mjx.Data) -> mjx.Data:
+        return blank.replace(**{name: data[name] for name in self.state_fields})
+
+    def _extract(self, full: mjx.Data) -> Fields:
+        return {
+            name: getattr(full, name).reshape(like.shape).astype(jnp.float32)
+            for name, like in self.initial_data.items()
+        }
+
+    def _refreshed(self, data: Fields, parameters: Fields, blank: mjx.Data) -> Fields:
+        if not self.derived_fields:
+            return data
+        fresh = self._extract(mjx.forward(self._vary(parameters), self._insert(data, blank)))
+        return data | {name: fresh[name] for name in self.derived_fields}
+
+    def _unsupported(self, reason: str) -> InputError:
+        return InputError(
+            f"The {self.name} engine cannot run this task ({reason}). Use --physics native."
+        )
+
+
+class MjxEngine(ThroughMjx):
     name = "mjx"
 
     def __init__(
         self, model: mujoco.MjModel, fields: tuple[str, ...], *, portable: bool = False
     ) -> None:
-        super().__init__(model, fields)
-        if model.nhistory:
-            raise _unsupported("it ignores the delays of actuators and sensors")
+        super().__init__(model, fields, "jax")
         try:
             with jax.ensure_compile_time_eval():
-                self._model = mjx.put_model(model, impl="jax")
                 self._blank = mjx.make_data(model, impl="jax")
         except NotImplementedError as error:
-            raise _unsupported(str(error)) from None
-        for name in self.initial_data:
-            if name not in {field.name for field in mjx.Data.fields()}:
-                raise _unsupported(f"it does not provide {name}")
-        self._in_subtree = _subtree_membership(model)
-        self._step, self._forward = jax.vmap(self._step_world), jax.vmap(self._forward_world)
+            raise self._unsupported(str(error)) from None
+        self._step = jax.vmap(self._step_world)
+        self._forward = jax.vmap(lambda *world: self._refreshed(*world, blank=self._blank))
         if portable:
             self._step = without_solver_library(self._step)
             self._forward = without_solver_library(self._forward)
@@ -55,7 +104,8 @@ class MjxEngine(Engine):
         model = self._vary(parameters)
 
         def substep(data: Fields, ctrl: jax.Array) -> tuple[Fields, None]:
-            return self._extract(self._substep(model, self._insert(data).replace(ctrl=ctrl))), None
+            full = self._insert(data, self._blank).replace(ctrl=ctrl)
+            return self._extract(self._substep(model, full)), None
 
         return jax.lax.scan(substep, data, controls)[0]
 
@@ -79,29 +129,6 @@ class MjxEngine(Engine):
         )
         return mjx.implicit(undamped, data)
 
-    def _forward_world(self, data: Fields, parameters: Fields) -> Fields:
-        if not self.derived_fields:
-            return data
-        fresh = self._extract(mjx.forward(self._vary(parameters), self._insert(data)))
-        return data | {name: fresh[name] for name in self.derived_fields}
-
-    def _vary(self, parameters: Fields) -> mjx.Model:
-        for name in parameters:
-            owner = self._model.opt if name.startswith("opt.") else self._model
-            if not isinstance(getattr(owner, name.removeprefix("opt."), None), jax.Array):
-                raise _unsupported(f"it cannot vary {name} between worlds")
-        model = self._model.tree_replace(parameters)
-        return model.replace(body_subtreemass=jnp.dot(self._in_subtree, model.body_mass))
-
-    def _insert(self, data: Fields) -> mjx.Data:
-        return self._blank.replace(**{name: data[name] for name in self.state_fields})
-
-    def _extract(self, full: mjx.Data) -> Fields:
-        return {
-            name: getattr(full, name).reshape(like.shape).astype(jnp.float32)
-            for name, like in self.initial_data.items()
-        }
-
 
 def _at_limit(force: jax.Array, limits: jax.Array) -> jax.Array:
     return (force <= limits[:, 0]) | (force >= limits[:, 1])
@@ -113,7 +140,3 @@ def _subtree_membership(model: mujoco.MjModel) -> np.ndarray:
     for body in range(model.nbody - 1, 0, -1):
         membership[model.body_parentid[body]] += membership[body]
     return membership
-
-
-def _unsupported(reason: str) -> InputError:
-    return InputError(f"The mjx engine cannot run this task ({reason}). Use --physics native.")

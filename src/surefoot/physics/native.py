@@ -4,7 +4,8 @@ import contextlib
 import functools
 import math
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
+from surefoot import shards
 from surefoot.base import machine
 from surefoot.base.errors import InputError
 from surefoot.physics.engine import Engine, Fields, out_of_bounds
@@ -56,10 +58,16 @@ class _Simulator:
     """
 
     def __init__(
-        self, model: mujoco.MjModel, worlds: int, state: _Packing, data: _Packing, varied: _Packing
+        self,
+        model: mujoco.MjModel,
+        worlds: int,
+        threads: int,
+        state: _Packing,
+        data: _Packing,
+        varied: _Packing,
     ) -> None:
         self.state, self.data, self.varied = state, data, varied
-        self.batch = Batch(model, worlds, min(machine.cores(), worlds))
+        self.batch = Batch(model, worlds, min(threads, worlds))
         self.bound = {name: self.batch.bind(name) for name in data.shapes}
         self.expanded = {name: self.batch.expand(name) for name in varied.shapes}
         self.loaded = np.full((worlds, varied.width), np.nan, np.float32)
@@ -122,27 +130,44 @@ class NativeEngine(Engine):
     def step(
         self, data: Fields, parameters: Fields, controls: jax.Array
     ) -> tuple[Fields, jax.Array]:
-        worlds = len(controls)
-        simulator, arguments, result = self._prepare(data, parameters, worlds)
-        flags = jax.ShapeDtypeStruct((worlds,), bool)
-        packed, failed = jax.pure_callback(simulator.step, (result, flags), *arguments, controls)
+        results = self._rows(len(controls)), jax.ShapeDtypeStruct((len(controls),), bool)
+        packed, failed = self._call(_Simulator.step, results, data, parameters, controls)
         data = self._data.unpack(packed)
         return data, failed | out_of_bounds(data)
 
     def forward(self, data: Fields, parameters: Fields, wanted: jax.Array) -> Fields:
-        simulator, arguments, result = self._prepare(data, parameters, len(wanted))
-        fresh = self._data.unpack(jax.pure_callback(simulator.forward, result, *arguments, wanted))
+        packed = self._call(_Simulator.forward, self._rows(len(wanted)), data, parameters, wanted)
+        fresh = self._data.unpack(packed)
         return data | {name: fresh[name] for name in self.derived_fields}
 
-    def _prepare(
-        self, data: Fields, parameters: Fields, worlds: int
-    ) -> tuple[_Simulator, tuple[jax.Array, jax.Array], jax.ShapeDtypeStruct]:
+    def _rows(self, worlds: int) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct((worlds, self._data.width), jnp.float32)
+
+    def _call(
+        self,
+        method: Callable[..., Any],
+        results: Any,
+        data: Fields,
+        parameters: Fields,
+        last: jax.Array,
+    ) -> Any:
+        """Shards call at the same time, so each has its own simulator and share of the cores."""
+        worlds, here = len(last), max(1, shards.count() // jax.process_count())
         varied = tuple((name, value.shape[1:]) for name, value in sorted(parameters.items()))
-        simulator = self._simulator(worlds, varied)
-        arguments = self._state.pack(data, worlds), simulator.varied.pack(parameters, worlds)
-        return simulator, arguments, jax.ShapeDtypeStruct((worlds, self._data.width), jnp.float32)
+        threads = max(1, machine.cores() // here)
+        simulators = [self._simulator(worlds, varied, threads, shard) for shard in range(here)]
+        arguments = self._state.pack(data, worlds), simulators[0].varied.pack(parameters, worlds)
+        if here == 1:
+            call = functools.partial(method, simulators[0])
+            return jax.pure_callback(call, results, *arguments, last)
+
+        def on_own(shard: jax.Array, *arguments: jax.Array) -> Any:
+            return method(simulators[np.asarray(shard).item() % here], *arguments)
+
+        return jax.pure_callback(on_own, results, shards.index(), *arguments, last)
 
     def _make_simulator(
-        self, worlds: int, varied: tuple[tuple[str, tuple[int, ...]], ...]
+        self, worlds: int, varied: tuple[tuple[str, tuple[int, ...]], ...], threads: int, shard: int
     ) -> _Simulator:
-        return _Simulator(self.model, worlds, self._state, self._data, _Packing(dict(varied)))
+        packings = self._state, self._data, _Packing(dict(varied))
+        return _Simulator(self.model, worlds, threads, *packings)

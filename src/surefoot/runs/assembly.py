@@ -2,12 +2,13 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 
 from surefoot.base import machine
-from surefoot.base.errors import require
+from surefoot.base.errors import InputError, require
 from surefoot.base.layout import RunDirectory
 from surefoot.envs.brax.env import BraxEnv
 from surefoot.envs.brax.task import BraxTask
@@ -18,6 +19,9 @@ from surefoot.envs.task_env import TaskEnv
 from surefoot.learn.algorithms import LEARNERS
 from surefoot.learn.learner import Learner
 from surefoot.learn.policy import Policy
+from surefoot.learn.sac import SAC
+from surefoot.learn.sharded import ShardedLearner
+from surefoot.physics import EngineName, best_engines
 from surefoot.runs.checkpoints import load_best
 from surefoot.runs.config import RunConfig
 from surefoot.runs.evaluation import Evaluator
@@ -32,10 +36,39 @@ def make_env(config: RunConfig, worlds: int, time_limit: int | None = None) -> A
     return env
 
 
-def make_learner(config: RunConfig, env: AnyEnv) -> Learner:
-    learner = LEARNERS[config.algo](config.learner, env)
-    _require_room(env, config.learner.memory_needed(env.spec), *config.learner._size_in_words())
-    return learner
+def make_learner(config: RunConfig, env: AnyEnv, devices: Sequence[Any] = ()) -> Learner:
+    """`env` is one device's share of the worlds."""
+    devices = devices or jax.local_devices()[:1]
+    learner = LEARNERS[config.algo](config.learner, env, len(devices))
+    needed = config.learner.memory_needed(env.spec) // len(devices)
+    _require_room(env, needed, *config.learner._size_in_words())
+    if isinstance(env, GymEnv) or (len(devices) == 1 and devices[0].platform == "cpu"):
+        return learner
+    return ShardedLearner(learner, devices, has_replay=isinstance(learner, SAC))
+
+
+def learner_on(config: RunConfig, devices: Sequence[Any] = ()) -> Learner:
+    """With its training worlds. By default, on the first device."""
+    worlds = config.learner.worlds // max(1, len(devices))
+    return make_learner(config, make_env(config, worlds, config.learner.time_limit), devices)
+
+
+def engine_for(config: RunConfig) -> EngineName:
+    """What `auto` stands for: the best engine for this device that can run the task."""
+    if config.physics != "auto":
+        return config.physics
+    names = [name for name in best_engines() if not (config.portable and name == "warp")]
+    if isinstance(config.task, BraxTask):
+        names = [*(name for name in names if name == "warp"), "mjx"]
+    return next((name for name in names[:-1] if can_run(config, name)), names[-1])
+
+
+def can_run(config: RunConfig, engine: EngineName) -> bool:
+    try:
+        _env(dataclasses.replace(config, physics=engine), 1, None)
+    except InputError:
+        return False
+    return True
 
 
 def make_evaluator(config: RunConfig) -> Evaluator:
@@ -59,7 +92,8 @@ def _env(config: RunConfig, worlds: int, time_limit: int | None) -> AnyEnv:
     kind: Any = BraxEnv
     if not isinstance(task, BraxTask):
         kind = PixelEnv if task.pixels.cameras else TaskEnv
-    return kind(task, worlds, config.physics, portable=config.portable, time_limit=time_limit)
+    tuning = {"portable": config.portable, "contact_room": config.contact_room}
+    return kind(task, worlds, engine_for(config), time_limit=time_limit, **tuning)
 
 
 def _require_room(env: AnyEnv, learner_bytes: int, work: str, fix: str) -> None:

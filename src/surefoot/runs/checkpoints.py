@@ -5,16 +5,16 @@ import dataclasses
 from collections.abc import Callable
 from concurrent import futures
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from surefoot.base.errors import SurefootError, require
-from surefoot.base.files import read_records
+from surefoot.base.files import Record, read_records
 from surefoot.base.layout import RunDirectory
 from surefoot.learn.learner import Learner, LearnerState
 from surefoot.learn.policy import Policy
-from surefoot.runs import arrays, replay_files
+from surefoot.runs import arrays, hosts, replay_files
 from surefoot.runs.judge import Standing
 from surefoot.trees import named_leaves
 
@@ -28,6 +28,15 @@ class Checkpoint:
     standing: Standing = dataclasses.field(default_factory=Standing)
     learning_seconds: float = 0.0
     """The part of `seconds` that was not spent compiling or evaluating."""
+
+    def notes(self) -> Record:
+        times = {"seconds": self.seconds, "learning_seconds": self.learning_seconds}
+        return {"step": self.step, **times, "standing": dataclasses.asdict(self.standing)}
+
+    @classmethod
+    def with_notes(cls, state: LearnerState, best_agent: Any, notes: Record) -> Self:
+        standing, learning_seconds = Standing(**notes["standing"]), notes.get("learning_seconds", 0)
+        return cls(state, best_agent, notes["step"], notes["seconds"], standing, learning_seconds)
 
 
 def checkpoint_files(directory: RunDirectory) -> list[Path]:
@@ -53,10 +62,11 @@ class CheckpointWriter:
             self._moments.append(_moment(checkpoint.state))
             unneeded = self._moments[0] - replay.length if len(self._moments) == self._keep else 0
         state = dataclasses.replace(checkpoint.state, replay=None)
-        frozen = dataclasses.replace(checkpoint, state=state)
-        self._writing = self._thread.submit(
-            self._write, frozen, self._moments[-1], pieces, unneeded
-        )
+        state, best_agent = hosts.gathered((state, checkpoint.best_agent))
+        frozen = dataclasses.replace(checkpoint, state=state, best_agent=best_agent)
+        if hosts.leads():
+            work = frozen, self._moments[-1], pieces, unneeded
+            self._writing = self._thread.submit(self._write, *work)
 
     def wait(self) -> None:
         """Until the last checkpoint is on disk. Raises whatever kept it from getting there."""
@@ -72,13 +82,7 @@ class CheckpointWriter:
         folder = self._directory.checkpoints
         for piece in pieces:
             piece.write(folder)
-        notes = {
-            "step": checkpoint.step,
-            "seconds": checkpoint.seconds,
-            "learning_seconds": checkpoint.learning_seconds,
-            "standing": dataclasses.asdict(checkpoint.standing),
-            "replay_moment": moment,
-        }
+        notes = checkpoint.notes() | {"replay_moment": moment}
         tree = {"state": checkpoint.state, "best": checkpoint.best_agent}
         arrays.save(folder / f"step-{checkpoint.step:012d}.safetensors", tree, notes)
         for old in checkpoint_files(self._directory)[self._keep :]:
@@ -89,7 +93,20 @@ class CheckpointWriter:
 def load_checkpoint(
     directory: RunDirectory, learner: Learner, on_damage: Callable[[str], None]
 ) -> Checkpoint | None:
-    """The newest whole checkpoint, or None if the run has not made one yet."""
+    """The newest whole checkpoint, or None if there is none yet. Only the first host reads it."""
+    found = _read_newest(directory, learner, on_damage) if hosts.leads() else None
+    notes = hosts.everyones(found and found.notes())[0]
+    if notes is None:
+        return None
+    if found:
+        return Checkpoint.with_notes(*hosts.leaders((found.state, found.best_agent)), notes)
+    blank = learner.template()
+    return Checkpoint.with_notes(*hosts.leaders((blank, blank.agent)), notes)
+
+
+def _read_newest(
+    directory: RunDirectory, learner: Learner, on_damage: Callable[[str], None]
+) -> Checkpoint | None:
     damaged: dict[Path, str] = {}
     for path in checkpoint_files(directory):
         try:
@@ -99,7 +116,7 @@ def load_checkpoint(
             continue
         blank = learner.template()
         template = {"state": dataclasses.replace(blank, replay=None), "best": blank.agent}
-        stored = _fit_foreign(_fit_worlds(stored, learner.env.worlds), template)
+        stored = _fit_foreign(_fit_worlds(stored, learner.worlds), template)
         tree = arrays.fill(template, stored, path)
         for bad, reason in damaged.items():
             bad.replace(bad.with_suffix(".damaged"))
@@ -107,14 +124,8 @@ def load_checkpoint(
         replay = blank.replay and replay_files.load_replay(
             directory.checkpoints, blank.replay, notes["replay_moment"], on_damage
         )
-        return Checkpoint(
-            state=dataclasses.replace(tree["state"], replay=replay),
-            best_agent=tree["best"],
-            step=notes["step"],
-            seconds=notes["seconds"],
-            standing=Standing(**notes["standing"]),
-            learning_seconds=notes.get("learning_seconds", 0.0),
-        )
+        state = dataclasses.replace(tree["state"], replay=replay)
+        return Checkpoint.with_notes(state, tree["best"], notes)
     # The first update always makes a checkpoint, so a run that got further has lost them.
     if damaged or directory.policy.exists() or len(read_records(directory.metrics)) > 1:
         raise SurefootError(

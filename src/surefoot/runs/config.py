@@ -12,17 +12,25 @@ import jax
 from surefoot.base.errors import InputError, require
 from surefoot.base.files import write_atomically
 from surefoot.base.layout import RunDirectory
-from surefoot.base.options import convert, flatten, override, require_positive, require_within
+from surefoot.base.options import (
+    convert,
+    flatten,
+    override,
+    require_positive,
+    require_within,
+    spelt_as,
+)
 from surefoot.compat import brax
 from surefoot.envs.brax.task import BraxTask
 from surefoot.envs.gym_task import GymTask
 from surefoot.learn.algorithms import Algorithm
 from surefoot.learn.learner import LearnerConfig
 from surefoot.physics import EngineName
-from surefoot.recipes import recipe_for
+from surefoot.recipes import Recipe, gpu, recipe_for
 from surefoot.recipes.lookup import AnyTask, TaskLike, find_class, is_findable, make_task, task_file
 from surefoot.tasks.task import Task
 
+MOST_CONTACT_ROOM = 1024
 _MAX_SEED = 2**32 - 1
 _PACKAGES = ("surefoot", "jax", "jaxlib", "mujoco", "mujoco-mjx", "equinox", "optax", "numpy")
 
@@ -70,6 +78,8 @@ class RunConfig:
     physics: EngineName = "auto"
     portable: bool = False
     """Keep the mjx engine away from cuSolver. The guard turns this on by itself when needed."""
+    contact_room: float = 1.0
+    """Scales the warp engine's buffers. The guard doubles this by itself when they overflow."""
     precision: Literal["highest", "high", "default"] = "highest"
     """Of matrix products. On NVIDIA cards, all but "highest" trade accuracy for speed."""
     video: bool = True
@@ -78,7 +88,8 @@ class RunConfig:
     checkpoint: CheckpointConfig = dataclasses.field(default_factory=CheckpointConfig)
 
     def __post_init__(self) -> None:
-        require_positive(self, "", "steps")
+        require_positive(self, "", "steps", "contact_room")
+        require_within(self, "", 0, MOST_CONTACT_ROOM, "contact_room")
         require_within(self, "", 0, _MAX_SEED, "seed")
         require(
             not isinstance(self.task, GymTask) or self.physics == "auto",
@@ -101,16 +112,28 @@ def new_config(
     )
     algo = convert("algo", options.get("algo", "ppo"), Algorithm)
     recipe = recipe_for(type(made), algo)
-    evaluation = EvaluationConfig(every=recipe.steps // recipe.evaluations)
-    config = RunConfig(task=made, learner=recipe.learner, steps=recipe.steps, evaluation=evaluation)
     published = made.published(algo) if isinstance(made, BraxTask) else None
     on_cpu = jax.default_backend() == "cpu"
-    usual = flatten(config) | {"algo": algo}
+    usual = flatten(_following(made, recipe)) | {"algo": algo}
     options = brax.translate(options, published, type(made).__name__, usual, on_cpu, note)
-    steps = override(config, options).steps
-    if getattr(recipe.learner, "anneal_steps", 0) and steps > recipe.steps:
-        config = override(config, {"learner.anneal_steps": steps})
+    asked = override(_following(made, recipe), options)
+    if not (on_cpu or published or asked.physics == "native" or isinstance(made, GymTask)):
+        named = {spelt_as(name, usual) for name in options}
+        recipe = gpu.widened(
+            recipe,
+            cameras=isinstance(asked.task, Task) and bool(asked.task.pixels.cameras),
+            worlds=asked.learner.worlds if "learner.worlds" in named else None,
+            steps=asked.steps if "steps" in named else None,
+        )
+    config = _following(made, recipe)
+    if getattr(recipe.learner, "anneal_steps", 0) and asked.steps > recipe.steps:
+        config = override(config, {"learner.anneal_steps": asked.steps})
     return override(config, options)
+
+
+def _following(task: AnyTask, recipe: Recipe) -> RunConfig:
+    evaluation = EvaluationConfig(every=recipe.steps // recipe.evaluations)
+    return RunConfig(task=task, learner=recipe.learner, steps=recipe.steps, evaluation=evaluation)
 
 
 def save_config(directory: RunDirectory, name: str, config: RunConfig) -> None:

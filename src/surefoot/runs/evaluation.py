@@ -8,8 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from surefoot.envs.env import Env, Transition
+from surefoot.base.errors import Overflow
+from surefoot.envs.env import OVERFLOW_FAULT, Env, Transition
 from surefoot.learn.policy import Policy
+from surefoot.runs import hosts
 
 # Keeps these episodes apart from the ones that training draws from the same seed.
 _EVALUATION_STREAM = 0xE7A1
@@ -40,7 +42,10 @@ class Evaluator:
         self._play = jax.jit(self.play_episodes)
 
     def __call__(self, policy: Policy) -> Evaluation:
-        totals = jax.device_get(self._play(policy, self._seed))
+        """Every host gets the first one's result, so that all come to the same verdict."""
+        totals = hosts.leaders(jax.device_get(self._play(policy, self._seed)))
+        if totals["fault"].max() >= OVERFLOW_FAULT:
+            raise Overflow
         measures = {
             "episode_length": float(totals["steps"].mean()),
             "diverged": float(totals["diverged"].sum()),

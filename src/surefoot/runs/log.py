@@ -43,6 +43,16 @@ class MetricsLog:
         self._events.flush()
 
 
+class NoLog:
+    """For the hosts that leave the writing to the first."""
+
+    def write(self, step: int, metrics: Mapping[str, float]) -> None: ...
+
+    def sync(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
 def record_incident(
     directory: RunDirectory, kind: str, step: int, evidence: str, remedy: str, text: str
 ) -> bool:

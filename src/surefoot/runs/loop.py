@@ -9,15 +9,17 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from surefoot.base.errors import Diverged, InputError, Unstable
+from surefoot.base.errors import Diverged, InputError, Overflow, Unstable
 from surefoot.base.files import remove_partial_files
 from surefoot.base.layout import RunDirectory
+from surefoot.envs.env import OVERFLOW_FAULT
 from surefoot.learn.learner import Learner
+from surefoot.runs import hosts
 from surefoot.runs.budget import Budget
 from surefoot.runs.checkpoints import Checkpoint, CheckpointWriter, load_checkpoint, save_best
 from surefoot.runs.config import RunConfig
 from surefoot.runs.evaluation import Evaluator
-from surefoot.runs.log import MetricsLog, record_incident
+from surefoot.runs.log import MetricsLog, NoLog, record_incident
 
 # Blow-ups are always counted, and told of once they are this share of the steps.
 _ALARMING_DIVERGENCE = 0.01
@@ -76,22 +78,24 @@ class Training:
     def run(self) -> bool:
         """Train until the last step, or until told to stop. Returns whether it got to the end."""
         directory = self._directory
-        for folder in (directory.path, directory.checkpoints, directory.best.parent):
-            remove_partial_files(folder)
+        if hosts.leads():
+            for folder in (directory.path, directory.checkpoints, directory.best.parent):
+                remove_partial_files(folder)
         if self.now.step:
             self._save_best()  # the one on disk may be damaged, or from after the checkpoint
         saved_at = time.monotonic() if self.now.step else -math.inf
         checkpoints = CheckpointWriter(directory, self.now, self._config.checkpoint.keep)
-        with (
-            contextlib.closing(MetricsLog(directory, self.now.step)) as log,
-            contextlib.closing(checkpoints),
-        ):
+        log = MetricsLog(directory, self.now.step) if hosts.leads() else NoLog()
+        with contextlib.closing(log), contextlib.closing(checkpoints):
             while not self.budget.is_spent(self.now):
                 first = self.now.step == 0
                 metrics = self._iterate()
                 log.write(self.now.step, metrics)
-                last = self._callbacks.should_stop() or self.budget.is_spent(self.now)
-                if last or time.monotonic() - saved_at >= self._config.checkpoint.seconds:
+                last, due = hosts.anyone(
+                    self._callbacks.should_stop() or self.budget.is_spent(self.now),
+                    time.monotonic() - saved_at >= self._config.checkpoint.seconds,
+                )
+                if last or due:
                     log.sync()  # or a power cut could leave a gap before the checkpoint
                     checkpoints.save(self.now)
                     saved_at = time.monotonic()
@@ -154,12 +158,15 @@ class Training:
         }
 
     def _save_best(self) -> None:
-        save_best(self._directory, self._learner.policy(self.now.best_agent), self.now.standing)
+        if hosts.leads():
+            save_best(self._directory, self._learner.policy(self.now.best_agent), self.now.standing)
 
     def _report_fault(self, fault: int, first: bool) -> None:
         """A NaN from the task is a bug to fix at the start, and no reason to lose a long run."""
         if not fault:
             return
+        if fault == OVERFLOW_FAULT:
+            raise Overflow
         evidence = f"{self._learner.env.spec.faults[fault - 1]} gave NaN or infinity."
         if first:
             raise InputError(f"{evidence} Look for a division, root, logarithm or arccos in it.")
@@ -191,5 +198,7 @@ class Training:
 
     def _incident(self, kind: str, evidence: str, response: str) -> None:
         text = f"{evidence} {response}"
-        if record_incident(self._directory, kind, self.now.step, evidence, _REMEDIES[kind], text):
+        if hosts.leads() and record_incident(
+            self._directory, kind, self.now.step, evidence, _REMEDIES[kind], text
+        ):
             self._callbacks.on_incident(text)

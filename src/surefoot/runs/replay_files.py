@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from surefoot.learn.replay import Replay, Steps
-from surefoot.runs import arrays
+from surefoot.runs import arrays, hosts
 from surefoot.trees import named_leaves
 
 _STEPS_PER_FILE = 2**16
@@ -27,7 +27,7 @@ class Piece:
     steps: Steps
 
     def write(self, folder: Path) -> None:
-        steps = jax.tree.map(lambda array: np.asarray(array)[: self.stop - self.start], self.steps)
+        steps = jax.tree.map(lambda array: array[: self.stop - self.start], self.steps)
         arrays.save(folder / f"replay-{self.start:012d}-{self.stop:012d}.safetensors", steps, {})
 
 
@@ -38,7 +38,11 @@ def copy_out(replay: Replay, since: int) -> list[Piece]:
     # One earlier, since resuming may have marked that moment as the end of its episodes.
     first = max(0, since - 1, now - replay.length)
     return [
-        Piece(start, min(start + size, now), _window(replay.steps, np.int32(start), size))
+        Piece(
+            start,
+            min(start + size, now),
+            hosts.gathered(_window(replay.steps, np.int32(start), size)),
+        )
         for start in range(first, now, size)
     ]
 
@@ -71,7 +75,7 @@ def load_replay(
             found[places] = True
     if lost := (now - oldest - int(found.sum())) * worlds:
         on_damage(f"{lost:,} steps of the replay in {folder} are damaged or missing.")
-    return Replay(jax.device_put(steps, may_alias=False), jax.device_put(np.int32(now)))
+    return dataclasses.replace(template, steps=steps, now=np.asarray(now, np.int32))  # type: ignore[arg-type]
 
 
 def _files(folder: Path) -> Iterator[tuple[Path, int, int]]:

@@ -7,14 +7,14 @@ from surefoot.guard.hardware import (
     DEFAULT_FRACTION,
     FRACTION_VARIABLES,
     SHARERS_VARIABLE,
-    read_hardware,
+    visible_cards,
 )
 
 
 def shares(jobs: int, threads: int | None = None) -> list[dict[str, str]]:
     """The environment variables of each job."""
     threads = threads or max(1, machine.cores() // jobs)
-    cards = _cards()
+    cards = visible_cards()
     return [_cpu_share(job, jobs, threads) | _gpu_share(job, jobs, cards) for job in range(jobs)]
 
 
@@ -44,10 +44,3 @@ def _gpu_share(job: int, jobs: int, cards: list[str]) -> dict[str, str]:
         name: f"{whole / sharers:.3g}",
         SHARERS_VARIABLE: str(sharers),
     }
-
-
-def _cards() -> list[str]:
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        return [card.strip() for card in visible.split(",") if card.strip() not in ("", "-1")]
-    hardware = read_hardware()
-    return [str(index) for index in range(len(hardware.gpus) or bool(hardware.jetson))]

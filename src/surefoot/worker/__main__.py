@@ -1,5 +1,6 @@
 """Carries out the job in the file that the first argument names."""
 
+import atexit
 import errno
 import importlib
 import os
@@ -9,7 +10,7 @@ import sys
 from pathlib import Path
 
 from surefoot.base import machine, messages
-from surefoot.base.errors import Stopped, SurefootError
+from surefoot.base.errors import Overflow, Stopped, SurefootError
 
 
 def main(job_file: Path) -> int:
@@ -27,6 +28,10 @@ def main(job_file: Path) -> int:
     try:
         with job_file.open("rb") as file:
             sys.path += [folder for folder in pickle.load(file) if folder not in sys.path]
+            if cluster := pickle.load(file):
+                from surefoot.worker.joining import join
+
+                join(cluster)
             name, arguments = pickle.load(file)
         module, _, function = name.partition(".")
         result = getattr(importlib.import_module(f"surefoot.worker.{module}"), function)(
@@ -34,6 +39,9 @@ def main(job_file: Path) -> int:
         )
     except Stopped:
         messages.send("stopped")
+        return 1
+    except Overflow as error:
+        print(error, file=sys.stderr)
         return 1
     except SurefootError as error:
         return _refuse(str(error), error.exit_status)
@@ -55,4 +63,10 @@ def _refuse(message: str, exit_status: int) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1])))
+    try:
+        sys.exit(main(Path(sys.argv[1])))
+    except Exception:
+        # After the traceback, and before JAX would wait for other hosts to shut down.
+        atexit.register(os._exit, 1)
+        sys.stdout.flush()
+        raise

@@ -11,6 +11,7 @@ import cloudpickle
 
 from surefoot.base.errors import InputError, SurefootError
 from surefoot.base.files import Record
+from surefoot.cluster.config import Cluster
 from surefoot.guard.supervisor import Guard, supervise
 
 # The worker reports after every update, so a long silence means something.
@@ -34,6 +35,7 @@ def run_job(
     guard: Guard | None,
     *,
     on_message: Callable[[Record], None],
+    cluster: Cluster | None = None,
     **supervision: Any,
 ) -> Any:
     """`job` is "module.function" in this package. The other arguments are those of `supervise`."""
@@ -43,7 +45,7 @@ def run_job(
         last[message["event"]] = message
         on_message(message)
 
-    with _job_file(job, arguments) as job_file:
+    with _job_file(job, arguments, cluster) as job_file:
         # -P, or a stray jax.py or queue.py in the working directory would be imported first.
         command = [sys.executable, "-P", "-m", "surefoot.worker", str(job_file)]
         outcome = supervise(command, guard or DEFAULT_GUARD, on_message=hear, **supervision)
@@ -65,7 +67,7 @@ def run_job(
 
 
 @contextlib.contextmanager
-def _job_file(job: str, arguments: dict[str, Any]) -> Iterator[Path]:
+def _job_file(job: str, arguments: dict[str, Any], cluster: Cluster | None) -> Iterator[Path]:
     """A private, short-lived pickle: the only way to hand over a class from a notebook cell."""
     try:
         payload = cloudpickle.dumps((job, arguments))
@@ -77,7 +79,9 @@ def _job_file(job: str, arguments: dict[str, Any]) -> Iterator[Path]:
     with contextlib.ExitStack() as stack:
         try:
             file = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="surefoot-")), "job")
-            file.write_bytes(cloudpickle.dumps([*sys.path, str(Path.cwd())]) + payload)
+            # Apart, since the worker acts on each before it can load the next.
+            first = map(cloudpickle.dumps, ([*sys.path, str(Path.cwd())], cluster))
+            file.write_bytes(b"".join([*first, payload]))
         except OSError as error:
             raise SurefootError(
                 f"Cannot write a temporary file: {error.strerror}. Make room, or set TMPDIR."

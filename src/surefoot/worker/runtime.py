@@ -13,9 +13,11 @@ from surefoot.base.errors import Stopped
 from surefoot.base.files import cache_directory
 from surefoot.envs.brax.task import BraxTask
 from surefoot.envs.gym_task import GymTask
-from surefoot.physics import EngineName, resolve
-from surefoot.runs.config import RunConfig
+from surefoot.physics import EngineName
+from surefoot.runs.assembly import can_run, engine_for
+from surefoot.runs.config import MOST_CONTACT_ROOM, RunConfig
 from surefoot.runs.loop import Callbacks, Training
+from surefoot.worker.devices import objection_to
 
 
 class StopRequests:
@@ -47,13 +49,13 @@ def notice(text: str) -> None:
     messages.send("notice", text=text)
 
 
-def prepare(config: RunConfig) -> RunConfig:
+def prepare(config: RunConfig, devices: int = 1) -> RunConfig:
     """The config that this attempt really runs."""
     use_compilation_cache()
     jax.config.update("jax_default_matmul_precision", config.precision)
     jax.config.update("jax_enable_x64", False)  # even if the task's file turned it on
 
-    actual, possible = with_fallbacks(config)
+    actual, possible = with_fallbacks(config, devices)
     device = jax.local_devices()[0]
     messages.send("offer", fallbacks=possible, device=device.platform)
 
@@ -61,6 +63,8 @@ def prepare(config: RunConfig) -> RunConfig:
     place = (
         f"{cores} CPU core{'s' * (cores > 1)}" if device.platform == "cpu" else device.device_kind
     )
+    if devices > 1:
+        place = f"{devices} devices ({place}{' here' * (jax.process_count() > 1)})"
     engine = f"{actual.physics} portable" if actual.portable else actual.physics
     if isinstance(config.task, GymTask):
         engine = "the environment's own"
@@ -70,26 +74,34 @@ def prepare(config: RunConfig) -> RunConfig:
     return actual
 
 
-def with_fallbacks(config: RunConfig) -> tuple[RunConfig, list[str]]:
+def with_fallbacks(config: RunConfig, devices: int = 1) -> tuple[RunConfig, list[str]]:
     """The config after the fallbacks that are in force, and those that could still be made."""
     asked = messages.fallbacks()
-    learner = config.learner
     for _ in range(asked.count("fewer-worlds")):
-        learner = learner._with_half_the_worlds() or learner
-    fewer = ["fewer-worlds"] if learner._with_half_the_worlds() else []
-    config = dataclasses.replace(config, learner=learner)
+        config = _with_half_the_worlds(config, devices) or config
+    fewer = ["fewer-worlds"] if _with_half_the_worlds(config, devices) else []
     if isinstance(config.task, GymTask):
         return config, fewer
-    engine: EngineName = "native" if "native-physics" in asked else resolve(config.physics)
-    if isinstance(config.task, BraxTask):
+    engine: EngineName = "native" if "native-physics" in asked else engine_for(config)
+    if engine == "warp" and "mjx-physics" in asked:
         engine = "mjx"
     portable = engine == "mjx" and ("portable" in asked or config.portable)
+    room = min(config.contact_room * 2 ** asked.count("larger-buffers"), MOST_CONTACT_ROOM)
+    is_foreign = isinstance(config.task, BraxTask)
     possible = {
+        "larger-buffers": engine == "warp" and room < MOST_CONTACT_ROOM,
+        "mjx-physics": engine == "warp" and (is_foreign or can_run(config, "mjx")),
         "portable": engine == "mjx" and not portable,
-        "native-physics": engine != "native" and not isinstance(config.task, BraxTask),
+        "native-physics": engine != "native" and not is_foreign,
     }
-    actual = dataclasses.replace(config, physics=engine, portable=portable)
+    actual = dataclasses.replace(config, physics=engine, portable=portable, contact_room=room)
     return actual, [name for name in possible if possible[name]] + fewer
+
+
+def _with_half_the_worlds(config: RunConfig, devices: int) -> RunConfig | None:
+    learner = config.learner._with_half_the_worlds()
+    smaller = learner and dataclasses.replace(config, learner=learner)
+    return None if not smaller or objection_to(smaller, devices) else smaller
 
 
 def use_compilation_cache() -> None:

@@ -4,37 +4,51 @@ import shutil
 from collections.abc import Mapping
 from typing import Any
 
+import jax
+
 from surefoot.base import messages
 from surefoot.base.errors import InputError, require
-from surefoot.base.files import read_records
+from surefoot.base.files import Record, read_records
 from surefoot.base.layout import RunDirectory
-from surefoot.base.options import override
+from surefoot.base.options import flatten, override
+from surefoot.cluster.meeting import require_alike
 from surefoot.envs.brax.env import BraxEnv
 from surefoot.envs.task_env import TaskEnv
 from surefoot.recipes.lookup import TaskLike, lasting_name, task_file
-from surefoot.runs.assembly import make_env, make_evaluator, make_learner
+from surefoot.runs import hosts
+from surefoot.runs.assembly import AnyEnv, learner_on, make_evaluator
 from surefoot.runs.config import RunConfig, new_config, open_config, save_config, version_changes
 from surefoot.runs.loop import Training
 from surefoot.worker.delivery import export_best, require_exportable
+from surefoot.worker.devices import devices_for
 from surefoot.worker.runtime import StopRequests, notice, phase, prepare
 
 
-def train(directory: RunDirectory, task: TaskLike, options: Mapping[str, Any]) -> bool:
-    """Returns, as `resume` does, whether the run wants a video."""
+def train(
+    directory: RunDirectory, task: TaskLike, options: Mapping[str, Any], devices: int | None = None
+) -> Record:
+    """Returns, as `resume` does, the first host's `path`, and whether to make a `video`."""
+    if not hosts.leads():
+        return _train(directory, lasting_name(task), new_config(task, options), devices)
     try:
         if directory.config.exists():  # an earlier attempt got this far
             name, config = open_config(directory, None if isinstance(task, str) else task)
         else:
             name, config = lasting_name(task), new_config(task, options, notice)
             save_config(directory, name, config)
-        return _train(directory, name, config)
+        return _train(directory, name, config, devices)
     except InputError:
         if not directory.best.exists():
             _discard(directory)
         raise
 
 
-def resume(directory: RunDirectory, task: TaskLike | None, options: Mapping[str, Any]) -> bool:
+def resume(
+    directory: RunDirectory,
+    task: TaskLike | None,
+    options: Mapping[str, Any],
+    devices: int | None = None,
+) -> Record:
     name, config = open_config(directory, task)
     file = task_file(name)
     copy = directory.task_source
@@ -50,13 +64,16 @@ def resume(directory: RunDirectory, task: TaskLike | None, options: Mapping[str,
             f"--steps is the run's total, and it has already taken {done:,}, so it cannot be "
             f"{steps:,}.",
         )
-    return _train(directory, name, override(config, options))
+    return _train(directory, name, override(config, options), devices)
 
 
-def _train(directory: RunDirectory, name: str, requested: RunConfig) -> bool:
-    config = prepare(requested)
-    env = make_env(config, config.learner.worlds, config.learner.time_limit)
-    learner, evaluator = make_learner(config, env), make_evaluator(config)
+def _train(directory: RunDirectory, name: str, requested: RunConfig, asked: int | None) -> Record:
+    path = _compare_with_other_hosts(directory, name, requested)
+    devices = devices_for(requested, asked)
+    config = prepare(requested, len(devices))
+    learner, evaluator = learner_on(config, devices), make_evaluator(config)
+    env = evaluator.env
+    assert isinstance(env, AnyEnv)
     require_exportable(env, learner)
 
     def report(step: int, metrics: dict[str, float]) -> None:
@@ -72,14 +89,28 @@ def _train(directory: RunDirectory, name: str, requested: RunConfig) -> bool:
     if (warmup := getattr(config.learner, "warmup_steps", 0)) >= config.steps:
         text = f"Learning starts after {warmup:,} steps (learner.warmup_steps). Raise --steps."
         messages.send("warning", text=text)
-    save_config(directory, name, requested)
+    if hosts.leads():
+        save_config(directory, name, requested)
     requests.run(training)
-    export_best(directory, name, config)
+    if hosts.leads():
+        export_best(directory, name, config)
+    hosts.anyone(True)  # the others stay until then, since a restart would need them
     if config.video and isinstance(env, BraxEnv) and not env.cameras:
         notice("There will be no video, since the environment's model has no camera.")
-    return config.video and bool(
-        env.cameras if isinstance(env, BraxEnv) else isinstance(env, TaskEnv)
-    )
+    can_film = env.cameras if isinstance(env, BraxEnv) else isinstance(env, TaskEnv)
+    return {"path": path, "video": bool(config.video and can_film)}
+
+
+def _compare_with_other_hosts(directory: RunDirectory, name: str, config: RunConfig) -> str:
+    """Returns where the first one keeps the run."""
+    # Hosts may keep the same robot in different places.
+    facts = {
+        option: str(value) for option, value in flatten(config).items() if "_file" not in option
+    }
+    facts |= {"the task": name.rpartition(":")[2], "the device": jax.default_backend()}
+    cards = hosts.everyones({"facts": facts, "path": str(directory.path)})
+    require_alike([card["facts"] for card in cards])
+    return cards[0]["path"]
 
 
 def _discard(directory: RunDirectory) -> None:

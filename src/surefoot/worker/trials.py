@@ -14,7 +14,7 @@ from surefoot.base.files import Record, read_records
 from surefoot.base.layout import RunDirectory
 from surefoot.base.options import flatten, override, spelt_as
 from surefoot.recipes.lookup import TaskLike, lasting_name, task_file
-from surefoot.runs.assembly import make_env, make_evaluator, make_learner
+from surefoot.runs.assembly import learner_on, make_env, make_evaluator, make_learner
 from surefoot.runs.budget import Budget
 from surefoot.runs.config import RunConfig, new_config, save_config, with_own_source
 from surefoot.runs.loop import Training
@@ -79,8 +79,7 @@ def trial(
     name = lasting_name(task)
     requested = new_config(with_own_source(directory, name) or task, options)
     config = prepare(requested)
-    env = make_env(config, config.learner.worlds, config.learner.time_limit)
-    learner, evaluator = make_learner(config, env), make_evaluator(override(config, judged_with))
+    learner, evaluator = learner_on(config), make_evaluator(override(config, judged_with))
     budget = Budget(config.steps, config.steps / evaluations)
     if seconds:
         budget = Budget(seconds, seconds / evaluations, "seconds")

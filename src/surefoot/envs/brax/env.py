@@ -15,10 +15,18 @@ import numpy as np
 from surefoot.base.errors import require
 from surefoot.envs.brax.task import BraxTask
 from surefoot.envs.brax.world import BraxWorld, Outcome
-from surefoot.envs.env import Env, EnvSpec, EnvState, Observation, Transition, zero_if
+from surefoot.envs.env import (
+    OVERFLOW_FAULT,
+    Env,
+    EnvSpec,
+    EnvState,
+    Observation,
+    Transition,
+    zero_if,
+)
 from surefoot.envs.restarts import restarted, staggered
-from surefoot.physics import EngineName
-from surefoot.physics.engine import Fields, out_of_bounds
+from surefoot.physics import EngineName, require_warp
+from surefoot.physics.engine import OVERFLOWED, Fields, out_of_bounds
 from surefoot.physics.portable import without_solver_library
 from surefoot.tasks.task import Actions
 
@@ -43,11 +51,12 @@ class BraxEnv(Env):
         physics: EngineName = "auto",
         *,
         portable: bool = False,
+        contact_room: float = 1.0,
         time_limit: int | None = None,
     ) -> None:
         require(worlds > 0, f"worlds must be above 0, not {worlds}.")
         self.task, self.worlds = task, worlds
-        env, config, self._world = _opened(task, "warp" if physics == "warp" else "jax")
+        env, config, self._world = _opened(task, physics, contact_room)
         self._repeat = task.action_repeat or config.get("action_repeat", 1)
         length = task.episode_length or config.get("episode_length", _USUAL_EPISODE_LENGTH)
         length = min(math.ceil(length / self._repeat), time_limit or length)
@@ -130,23 +139,36 @@ class BraxEnv(Env):
             lambda kept, _: self._world.step(kept, action), kept, length=self._repeat
         )
         last = jax.tree.map(lambda rows: rows[-1], outcomes)
-        return kept, last._replace(reward=outcomes.reward.sum(), done=outcomes.done.any())
+        overflow = jax.tree.map(jnp.bitwise_or.reduce, outcomes.overflow)
+        reward, done = outcomes.reward.sum(), outcomes.done.any()
+        return kept, last._replace(reward=reward, done=done, overflow=overflow)
 
 
 @functools.lru_cache(maxsize=4)
-def _opened(task: BraxTask, impl: str) -> tuple[Any, Any, BraxWorld]:
+def _opened(task: BraxTask, physics: EngineName, room: float) -> tuple[Any, Any, BraxWorld]:
     """Training, evaluation and export share one, since tracing MJX takes seconds."""
+    if physics == "warp":
+        require_warp()
+        from surefoot.physics.warp import quieten
+
+        quieten()
     with jax.ensure_compile_time_eval():
-        env, config = task.open(impl)
+        env, config = task.open("warp" if physics == "warp" else "jax", room)
     return env, config or {}, BraxWorld(task, env)
 
 
 def _transition(outcome: Outcome, timed_out: jax.Array) -> Transition:
     has_physics = outcome.physics.keys() >= {"qpos", "qvel"}
-    blew_up = out_of_bounds(outcome.physics) if has_physics else jnp.bool(False)
+    trouble = out_of_bounds(outcome.physics) if has_physics else jnp.bool(False)
+    if outcome.overflow is not None:
+        from surefoot.physics import warp
+
+        trouble = warp.trouble(trouble, outcome.overflow)
+    blew_up = trouble > 0
     seen = jnp.concatenate(list(outcome.observation.values()))
     fault = jnp.select(
-        [blew_up, ~jnp.isfinite(seen).all(), ~jnp.isfinite(outcome.reward)], [0, 1, 2]
+        [trouble == OVERFLOWED, blew_up, ~jnp.isfinite(seen).all(), ~jnp.isfinite(outcome.reward)],
+        [OVERFLOW_FAULT, 0, 1, 2],
     )
     diverged = blew_up | (fault > 0)
     metrics = jax.tree.map(jnp.nan_to_num, outcome.metrics)

@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import functools
 import inspect
+import math
 import sys
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -11,6 +12,7 @@ from typing import Any, ClassVar
 from surefoot.base.errors import require, unknown_name
 from surefoot.base.option_files import dotted
 from surefoot.base.options import json_object, require_positive
+from surefoot.compat.playground_config import BUFFERS
 from surefoot.envs.checked_task import blaming
 
 # A model and a key for each world, to the varied model and the axes along which it varies.
@@ -48,7 +50,7 @@ class BraxTask:
             "Choose the implementation with --physics mjx or warp, not in task.config_overrides.",
         )
 
-    def open(self, impl: str) -> tuple[Any, Any]:
+    def open(self, impl: str, contact_room: float) -> tuple[Any, Any]:
         """The environment on one of MJX's implementations, and its config if it has one."""
         name, overrides = type(self).__name__, dotted(self.overrides(), exact=True)
         config = self.default_config()
@@ -64,6 +66,9 @@ class BraxTask:
             f"Surefoot renders only its own tasks, so {name} cannot have vision. See "
             "CartpoleBalancePixels, and --task.pixels.cameras.",
         )
+        for size in {*BUFFERS} & known.keys() if impl == "warp" else ():
+            if usual := overrides.get(size, known[size]):
+                overrides[size] = math.ceil(contact_room * usual)
         with blaming(self, "__init__"):
             if config is not None:
                 config.update_from_flattened_dict(

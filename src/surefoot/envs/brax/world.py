@@ -27,6 +27,8 @@ class Outcome(NamedTuple):
     metrics: dict[str, jax.Array]
     physics: Fields
     """Positions and velocities, as far as the environment has them."""
+    overflow: jax.Array | None
+    """Warp's flags."""
 
 
 class BraxWorld:
@@ -133,6 +135,7 @@ class BraxWorld:
             done=jnp.asarray(state.done).reshape(()) > 0,
             metrics={n: jnp.float32(v).reshape(()) for n, v in metrics.items() if jnp.size(v) == 1},
             physics={name: value for name, value in physics.items() if value is not None},
+            overflow=data._impl.overflow if _is_on_warp(data) else None,
         )
 
     def _settled_types(self) -> dict[str, jax.ShapeDtypeStruct]:
@@ -152,7 +155,7 @@ class BraxWorld:
     def _warp_buffers(self) -> Fields:
         """Warp's work space is shared among worlds, and holds nothing from step to step."""
         data = _physics_of(self._skeleton)
-        if getattr(getattr(data, "impl", None), "value", None) != "warp":
+        if not _is_on_warp(data):
             return {}
         from mujoco import mjx
 
@@ -177,6 +180,10 @@ class BraxWorld:
 
 def _physics_of(state: Any) -> Any:
     return getattr(state, "data", getattr(state, "pipeline_state", None))
+
+
+def _is_on_warp(data: Any) -> bool:
+    return getattr(getattr(data, "impl", None), "value", None) == "warp"
 
 
 def _raw_leaves(state: Any) -> Fields:

@@ -27,7 +27,7 @@ Action = Literal[
 ]
 
 # Remedies that only a cooperating program can apply. Skipped for programs that don't offer them.
-Fallback = Literal["portable", "native-physics", "fewer-worlds"]
+Fallback = Literal["larger-buffers", "fewer-worlds", "mjx-physics", "portable", "native-physics"]
 
 
 @dataclass(frozen=True, kw_only=True)
