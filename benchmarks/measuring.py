@@ -26,9 +26,9 @@ def report(**figures: object) -> None:
     print(json.dumps(figures), flush=True)
 
 
-def report_setting() -> None:
+def report_setting(**more: object) -> None:
     versions = {name: importlib.metadata.version(name) for name in ("jax", "mujoco")}
-    report(python=platform.python_version(), cores=machine.cores(), **versions)
+    report(python=platform.python_version(), cores=machine.cores(), **versions, **more)
 
 
 @contextlib.contextmanager

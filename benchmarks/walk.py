@@ -1,16 +1,14 @@
 """Trains a walking job with its defaults, and has an outside exam score it on the real model."""
 
-import sys
 import tempfile
 from pathlib import Path
 from typing import Literal
 
 import tyro
-from measuring import REFERENCES, json_from, report, report_setting, train
+from exam import GO1, HARD, ROBOTS, examine, require_exam
+from measuring import report, report_setting, train
 
-ROBOTS = REFERENCES / "robots"
-GO1, G1, KBOT = "unitree_go1/scene.xml", "unitree_g1/scene_mjx.xml", "kbot/scene.xml"
-HARD = ["--delay-ms", 10, "--payload", 2, "--push"]
+G1, KBOT = "unitree_g1/scene_mjx.xml", "kbot/scene.xml"
 SLOW = ["--limits", 0.6, 0.3, 0.6]
 # The command, the exam's scene, and the flags of the exam and of a harder one.
 JOBS = {
@@ -29,18 +27,14 @@ def main(job: Job = "go1", seeds: tuple[int, ...] = (0, 1, 2), keep: Path | None
     keep: A directory for the runs. By default they are deleted.
     """
     (task, *flags), scene, usual, hard = JOBS[job]
-    exam = REFERENCES / "walk_exam.py"
-    if not (exam.exists() and (ROBOTS / scene).exists()):
-        raise SystemExit(
-            f"The exam and its robot are not in {REFERENCES}: set SUREFOOT_REFERENCES."
-        )
+    require_exam(scene)
     report_setting()
     with tempfile.TemporaryDirectory() as scratch:
         for seed in seeds:
             run = Path(keep or scratch, f"{job}-{seed}")
             cost = train(task, seed, run, *flags)
-            command = sys.executable, exam, run / "policy.onnx", ROBOTS / scene
-            scores = {"exam": json_from(*command, *usual), "hard": json_from(*command, *hard)}
+            policy = run / "policy.onnx"
+            scores = {"exam": examine(policy, scene, usual), "hard": examine(policy, scene, hard)}
             report(job=job, seed=seed, **cost, **scores)
 
 

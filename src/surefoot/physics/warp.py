@@ -22,6 +22,7 @@ _OUT_OF_ROOM = int(
 )
 # Warp places the geoms that do not move only once, from the nominal model.
 _PLACED_ONCE = ("geom_pos", "geom_quat", "body_pos", "body_quat")
+_SENSOR_MASKS = ("sensor_plain_types", "sensor_maybe_plain_types", "sensor_delayed_types")
 _GEOM = mujoco.mjtGeom
 # The contacts of a shape that lies flat. Any other has four.
 _CONTACTS = {_GEOM.mjGEOM_SPHERE: 1, _GEOM.mjGEOM_ELLIPSOID: 1, _GEOM.mjGEOM_CAPSULE: 2}
@@ -33,9 +34,11 @@ class WarpEngine(ThroughMjx):
     def __init__(
         self, model: mujoco.MjModel, fields: tuple[str, ...], *, contact_room: float = 1.0
     ) -> None:
+        if model.nhfield:
+            raise self._unsupported("on height fields it finds deep contacts that are not there")
         quieten()
         super().__init__(model, fields, "warp")
-        self._model = self._model.tree_replace({"opt._impl.warn_overflow": 0})
+        self._model = mended(self._model)
         self._contacts, self._rows = buffer_sizes(model, contact_room)
         self._stored_blank = functools.cache(self._make_blank)
 
@@ -74,6 +77,13 @@ class WarpEngine(ThroughMjx):
             return jax.device_get(mjx.make_data(self.model, impl="warp", **sizes))
 
 
+def mended(model: mjx.Model) -> mjx.Model:
+    """Quiet about overflows, which `trouble` reports, and able to take every kind of sensor."""
+    # JAX refuses a Python int above 2^31, which these are with a frame-velocity or later sensor.
+    masks = {f"_impl.{name}": np.int64(getattr(model._impl, name)) for name in _SENSOR_MASKS}
+    return model.tree_replace(masks | {"opt._impl.warn_overflow": 0})
+
+
 def trouble(blew_up: jax.Array, overflow: jax.Array) -> jax.Array:
     """As `Engine.step` reports it, from Warp's flags. A blow-up can fill any buffer."""
     blew_up |= overflow & int(OverflowType.BADQACC) > 0
@@ -96,7 +106,6 @@ def buffer_sizes(model: mujoco.MjModel, room: float) -> tuple[int, int]:
         can_touch[:] = False
 
     each = np.array([_CONTACTS.get(_GEOM(kind), 4) for kind in model.geom_type], int)
-    each[can_touch[:, model.geom_type == _GEOM.mjGEOM_HFIELD].any(1)] = 4
     touching = can_touch.any(1)
     contacts = max(1, math.ceil(room * each[touching & (welds > 0)].sum()))
 

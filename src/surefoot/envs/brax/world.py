@@ -41,6 +41,10 @@ class BraxWorld:
         self._task, self._env, self._core = task, env, getattr(env, "unwrapped", env)
         self._randomizer = task.randomizer()
         self._model_name = "sys" if hasattr(self._core, "sys") else "_mjx_model"
+        if _is_on_warp(model := getattr(self._core, self._model_name, None)):
+            from surefoot.physics.warp import mended
+
+            setattr(self._core, self._model_name, mended(model))
         self._reset, self._step = jax.jit(self._reset_whole), jax.jit(self._step_whole)
         self._shapes, _ = self._reset.eval_shape(jax.ShapeDtypeStruct((2,), jnp.uint32))
         self._action = jax.ShapeDtypeStruct((env.action_size,), jnp.float32)

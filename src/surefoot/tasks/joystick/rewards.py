@@ -12,6 +12,10 @@ from surefoot.tasks.joystick.scene import HOME, Readings
 from surefoot.tasks.task import Terms
 from surefoot.tasks.terms import closeness, squared_norm
 
+COSTS_OF_MOVING = (
+    *("lin_vel_z", "ang_vel_xy", "torques", "action_rate", "energy"),
+    *("feet_clearance", "feet_height", "feet_slip"),
+)
 _POSE_WEIGHTS = np.array((1.0, 1.0, 0.1) * 4, np.float32)
 _SHORTEST_FLIGHT = 0.1
 _LEAST_COMMAND = 0.01

@@ -13,7 +13,12 @@ from surefoot.base.errors import require
 from surefoot.base.options import flatten, require_positive, require_within
 from surefoot.robots import go1
 from surefoot.robots.legged import mirror_matrix
-from surefoot.tasks.joystick.rewards import Flight, JoystickRewards, has_rolled_over
+from surefoot.tasks.joystick.rewards import (
+    COSTS_OF_MOVING,
+    Flight,
+    JoystickRewards,
+    has_rolled_over,
+)
 from surefoot.tasks.joystick.scene import HOME, HOME_HEIGHT, IMU, Readings, build_scene, vary
 from surefoot.tasks.task import Actions, Task, Terms
 from surefoot.tasks.terms import flatten_terms, floored, uniforms
@@ -71,6 +76,8 @@ class Go1JoystickFlatTerrain(Task):
     """How often each axis of a new command is not zero."""
     domain_randomization: bool = False
     """Vary friction, masses and the joints' zeros in each episode."""
+    curriculum: bool = True
+    """In training, bring in the penalties on moving only as the robot learns to stay up."""
     noise: Noise = dataclasses.field(default_factory=Noise)
     rewards: JoystickRewards = dataclasses.field(default_factory=JoystickRewards)
 
@@ -135,6 +142,8 @@ class Go1JoystickFlatTerrain(Task):
     def reward(self, world: World, action: jax.Array) -> Terms:
         ranges = self.model.jnt_range[1:]
         terms = self.rewards.terms(Readings.of(world), world.memory, ranges, self.control_dt)
+        # At full weight from the start, these teach the robot to stand still.
+        terms |= {name: world._difficulty**3 * terms[name] for name in COSTS_OF_MOVING}
         return {name: term * self.control_dt for name, term in floored(terms).items()}
 
     def failed(self, world: World) -> jax.Array:
@@ -207,6 +216,9 @@ class Go1JoystickFlatTerrain(Task):
             np.array([1, -1, -1], np.float32) * command + jnp.cross(turn, across),
         )
         return {"actor": actor, "mirrored": jnp.concatenate(mirrored)}
+
+    def _has_curriculum(self) -> bool:
+        return self.curriculum
 
     def _action_mirror(self) -> np.ndarray:
         return _MIRROR

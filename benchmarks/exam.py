@@ -1,0 +1,96 @@
+"""The outside exam for walking policies, and a training that it follows over time."""
+
+import contextlib
+import dataclasses
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from measuring import REFERENCES, SUREFOOT, json_from
+
+from surefoot.base.files import read_records
+from surefoot.base.layout import RunDirectory
+
+ROBOTS, EXAM = REFERENCES / "robots", REFERENCES / "walk_exam.py"
+GO1 = "unitree_go1/scene.xml"
+HARD = ["--delay-ms", 10, "--payload", 2, "--push"]
+
+
+def require_exam(scene: str = GO1) -> None:
+    if not (EXAM.exists() and (ROBOTS / scene).exists()):
+        raise SystemExit(
+            f"The exam and its robot are not in {REFERENCES}: set SUREFOOT_REFERENCES."
+        )
+
+
+def examine(policy: Path, scene: str = GO1, flags: Sequence[object] = ()) -> dict:
+    return json_from(sys.executable, EXAM, policy, ROBOTS / scene, *flags)
+
+
+def walks(score: dict) -> bool:
+    return score["falls"] == 0 and score["speed_error"] <= 0.15
+
+
+@dataclasses.dataclass
+class Watched:
+    """Times are in seconds since the command started."""
+
+    run: RunDirectory
+    first_update: float | None = None
+    policies: dict[float, bytes] = dataclasses.field(default_factory=dict)
+    """Each best policy, by when it was on disk."""
+    ended: float = 0.0
+
+    @property
+    def steps_per_second(self) -> int:
+        lines = read_records(self.run.metrics)
+        return round(statistics.median(line["time/steps_per_second"] for line in lines))
+
+    def export(self, moment: float, file: Path) -> Path:
+        """What `surefoot export` would have written then."""
+        with tempfile.TemporaryDirectory() as folder:
+            then = RunDirectory(folder)
+            shutil.copy(self.run.config, then.config)
+            then.best.parent.mkdir()
+            then.best.write_bytes(self.policies[moment])
+            on_cpu = os.environ | {"JAX_PLATFORMS": "cpu"}
+            subprocess.run(
+                [*SUREFOOT, "export", folder], env=on_cpu, check=True, capture_output=True
+            )
+            return shutil.move(then.policy, file)
+
+
+def watch(
+    arguments: Sequence[object],
+    out: Path,
+    environment: Mapping[str, str],
+    seconds: float = float("inf"),
+) -> Watched:
+    """Run `surefoot train`, until it ends or for so many seconds after its first update."""
+    seen, last = Watched(RunDirectory(out)), None
+    command = [*SUREFOOT, "train", *map(str, arguments), "--out", str(out)]
+    with tempfile.TemporaryFile("w+") as log:
+        started = time.monotonic()
+        process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+        while process.poll() is None:
+            now = round(time.monotonic() - started, 1)
+            with contextlib.suppress(FileNotFoundError):
+                if seen.first_update is None and seen.run.metrics.stat().st_size:
+                    seen.first_update = now
+                if (changed := seen.run.best.stat().st_mtime_ns) != last:
+                    seen.policies[now], last = seen.run.best.read_bytes(), changed
+            if seen.first_update and now > seen.first_update + seconds:
+                process.terminate()
+                process.wait()
+            time.sleep(0.05)
+        seen.ended = round(time.monotonic() - started, 1)
+        if process.returncode not in (0, 143):
+            log.seek(0)
+            raise RuntimeError(log.read())
+    return seen
