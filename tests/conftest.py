@@ -1,5 +1,6 @@
 import importlib.metadata
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -88,3 +89,21 @@ def playground():
 @pytest.fixture(scope="session")
 def playground_with_robots(playground, shared):
     return playground
+
+
+@pytest.fixture
+def page():
+    """A tab of headless Chromium."""
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("there is no chromium on the PATH")
+    # No name resolves, so that the browser's own services reach nobody.
+    flags = [
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost",
+        "--enable-unsafe-swiftshader",
+    ]
+    with sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=chromium, args=flags)
+        yield browser.new_page(viewport={"width": 1000, "height": 600})
+        browser.close()

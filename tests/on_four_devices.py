@@ -19,7 +19,7 @@ START = np.float32(0), np.float32(1)
 
 
 def differences(before, on_one, function, arguments, layout):
-    """For each array, the worst device's distance from one device's result, and how far that went."""
+    """For each array, the worst device's distance from one device's, and how far that went."""
 
     def every_copy(*arguments):
         return jax.tree.map(lambda leaf: leaf[None], function(*arguments))

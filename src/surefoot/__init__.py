@@ -8,10 +8,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from surefoot.api.functions import evaluate, export, list_tasks, load, play, resume, train
+    from surefoot.api.functions import evaluate, export, list_tasks, load, resume, train
     from surefoot.api.progress import Progress
     from surefoot.api.robots import check, inspect
     from surefoot.api.run import Run
+    from surefoot.api.showing import play, report
     from surefoot.api.tune import tune
     from surefoot.base.errors import InputError, SurefootError
     from surefoot.cluster.config import Cluster
@@ -34,10 +35,11 @@ if TYPE_CHECKING:
     from surefoot.tuning.config import Winner
 
 _NAMES_BY_MODULE = {
-    "api.functions": ("evaluate", "export", "list_tasks", "load", "play", "resume", "train"),
+    "api.functions": ("evaluate", "export", "list_tasks", "load", "resume", "train"),
     "api.progress": ("Progress",),
     "api.robots": ("check", "inspect"),
     "api.run": ("Run",),
+    "api.showing": ("play", "report"),
     "api.tune": ("tune",),
     "base.errors": ("InputError", "SurefootError"),
     "cluster.config": ("Cluster",),
@@ -95,6 +97,7 @@ __all__ = [
     "list_tasks",
     "load",
     "play",
+    "report",
     "resume",
     "train",
     "tune",

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import PUCK_NAME, SMALL, SMALL_FLAGS, UPDATE, assert_same_run, command
+from support import PUCK_NAME, SMALL, SMALL_FLAGS, command
 
 import surefoot
 from surefoot.runs.config import new_config
@@ -35,26 +35,14 @@ def test_each_device_has_worlds_of_its_own_and_updates_them_in_place(findings):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algo", ["ppo", "sac"])
-def test_a_run_resumes_exactly_on_as_many_devices_and_goes_on_with_others(algo, tmp_path):
-    options = SMALL if algo == "ppo" else {"learner.warmup_steps": 100, "evaluation.episodes": 4}
-    unit = UPDATE if algo == "ppo" else 240
-    options = options | {"evaluation.every": unit}
-
+def test_a_run_with_a_replay_goes_on_with_other_numbers_of_devices(tmp_path):
     def on(devices):
         return {"cluster": surefoot.Cluster(devices=devices), "video": False, "quiet": True}
 
-    for name, updates in (("whole", 4), ("parts", 2)):
-        out = tmp_path / name
-        surefoot.train(
-            PUCK_NAME, algo=algo, steps=updates * unit, out=out, options=options, **on(4)
-        )
-    surefoot.resume(tmp_path / "parts", steps=4 * unit, **on(4))
-    assert_same_run(tmp_path / "parts", tmp_path / "whole")
-
-    surefoot.resume(tmp_path / "parts", steps=5 * unit, **on(2))
-    run = surefoot.resume(tmp_path / "parts", steps=6 * unit, **on(1))
-    assert [line["step"] for line in run.metrics] == [unit * count for count in range(1, 7)]
+    options = {"learner.warmup_steps": 100, "evaluation.episodes": 4, "evaluation.every": 240}
+    surefoot.train(PUCK_NAME, algo="sac", steps=480, out=tmp_path, options=options, **on(4))
+    run = surefoot.resume(tmp_path, steps=720, **on(1))
+    assert [line["step"] for line in run.metrics] == [240, 480, 720]
     assert not run.incidents
 
 

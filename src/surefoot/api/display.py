@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from surefoot.api.progress import Progress
-from surefoot.base.text import printable
+from surefoot.base.text import duration, printable
 
 _SECONDS_BETWEEN_LINES = 10.0
 _ANNOUNCED = ("compiling", "exporting", "filming", "checking")
@@ -98,15 +98,6 @@ def open_display(*, quiet: bool) -> Iterator[Display]:
         redirect = sys.stdout.isatty()
         with Live(console=console, transient=True, redirect_stdout=redirect) as live:
             yield LiveDisplay(live)
-
-
-def duration(seconds: float) -> str:
-    minutes, seconds = divmod(round(seconds), 60)
-    return (
-        f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
-        if minutes >= 60
-        else f"{minutes}:{seconds:02}"
-    )
 
 
 def _percent(progress: Progress) -> str:

@@ -16,16 +16,17 @@ from typing import TYPE_CHECKING, Any
 
 from surefoot.api.choices import chosen_options, folder_name, given
 from surefoot.api.display import Display, PlainDisplay
-from surefoot.api.launch import Terminated, launch
+from surefoot.api.launch import launch
 from surefoot.api.progress import Progress
-from surefoot.api.run import Run
-from surefoot.base.errors import InputError, SurefootError
+from surefoot.api.run import Location, Run, open_run
+from surefoot.api.showing import film_if_possible
+from surefoot.api.tracking import tracked
+from surefoot.base.errors import InputError
 from surefoot.base.layout import RunDirectory
-from surefoot.base.options import convert, override
+from surefoot.base.options import convert
 from surefoot.cluster.config import Cluster
 from surefoot.cluster.slurm import with_slurm
 from surefoot.compat.playground_config import translate_overrides
-from surefoot.deliver.video.config import RendererName, VideoConfig
 from surefoot.guard.supervisor import Guard
 
 if TYPE_CHECKING:
@@ -34,10 +35,6 @@ if TYPE_CHECKING:
     from surefoot.learn.sac_config import SACConfig
     from surefoot.physics import EngineName
     from surefoot.recipes.lookup import TaskLike
-
-Location = str | os.PathLike[str] | Run
-
-_ONE_TRY = Guard(compile_timeout=300.0, stall_timeout=300.0, max_restarts=0)
 
 
 def train(
@@ -50,6 +47,7 @@ def train(
     out: str | os.PathLike[str] | None = None,
     options: Mapping[str, Any] | None = None,
     video: bool = True,
+    wandb: str | None = None,
     cluster: Cluster | None = None,
     guard: Guard | None = None,
     on_progress: Callable[[Progress], None] | None = None,
@@ -65,6 +63,7 @@ def train(
         out: The run directory. By default, a new one under ./runs.
         options: Any option by its dotted name, as in {"task.push_speed": 1.0}.
         video: End the run with rollout.mp4.
+        wandb: A Weights & Biases project to log to, as PROJECT or ENTITY/PROJECT.
         cluster: The devices and hosts. By default every GPU, and every task of a SLURM step.
         on_progress: If it raises, the run checkpoints and stops, and the exception propagates.
         quiet: Show only warnings.
@@ -87,12 +86,13 @@ def train(
     try:
         with directory.sole_writer() as lock:
             directory.require_unused()  # another writer may have come and gone
-            wants_video = start(directory, lock=lock)["video"]
+            with tracked(directory, wandb) as on_update:
+                wants_video = start(directory, lock=lock, on_update=on_update)["video"]
     finally:
         _remove_if_never_used(directory)
     run = Run(directory.path, task=None if isinstance(task, str) else task)
     if wants_video:
-        _film_if_possible(run, quiet)
+        film_if_possible(run, quiet)
     return run
 
 
@@ -102,6 +102,7 @@ def resume(
     steps: int | None = None,
     physics: EngineName | None = None,
     video: bool = True,
+    wandb: str | None = None,
     task: TaskLike | None = None,
     cluster: Cluster | None = None,
     guard: Guard | None = None,
@@ -115,22 +116,26 @@ def resume(
         video: End with a new rollout.mp4, unless the run began without one.
         task: The task's class, if it was defined in a notebook or a script.
     """
-    run = _open(run, task)
+    run = open_run(run, task)
     cluster = _settled(cluster, run.path, "", quiet)
     options = given(steps=steps, physics=physics)
-    with contextlib.nullcontext() if cluster.host else run._directory.sole_writer() as lock:
-        result = launch(
-            "training.resume",
-            run._directory,
-            {"task": run._task, "options": options, "devices": cluster.devices},
-            cluster=cluster,
-            guard=guard,
-            quiet=quiet,
-            lock=lock,
-            on_progress=on_progress,
-        )
-    if video and result["video"] and not cluster.host:
-        _film_if_possible(run, quiet)
+    start = functools.partial(
+        launch,
+        "training.resume",
+        run._directory,
+        {"task": run._task, "options": options, "devices": cluster.devices},
+        cluster=cluster,
+        guard=guard,
+        quiet=quiet,
+        on_progress=on_progress,
+    )
+    if cluster.host:
+        start()
+        return run
+    with run._directory.sole_writer() as lock, tracked(run._directory, wandb) as on_update:
+        wants_video = start(lock=lock, on_update=on_update)["video"]
+    if video and wants_video:
+        film_if_possible(run, quiet)
     return Run(run.path, task=run._task)
 
 
@@ -149,7 +154,7 @@ def evaluate(
     Args:
         seed: Picks other episodes than those on which the policy was chosen as the best.
     """
-    run = _open(run, task)
+    run = open_run(run, task)
     options = given(**{"evaluation.episodes": episodes, "evaluation.seed": seed}, physics=physics)
     arguments = {"task": run._task, "options": options}
     return launch("delivery.evaluate", run._directory, arguments, guard=guard, quiet=quiet)
@@ -157,7 +162,7 @@ def evaluate(
 
 def export(run: Location, *, task: TaskLike | None = None, guard: Guard | None = None) -> Path:
     """Write a run's best policy as policy.onnx, and return that file's path."""
-    run = _open(run, task)
+    run = open_run(run, task)
     with run._directory.sole_writer() as lock:
         launch(
             "delivery.export",
@@ -168,38 +173,6 @@ def export(run: Location, *, task: TaskLike | None = None, guard: Guard | None =
             lock=lock,
         )
     return run._directory.policy
-
-
-def play(
-    run: Location,
-    *,
-    video: str | os.PathLike[str],
-    seconds: float | None = None,
-    size: tuple[int, int] = VideoConfig.size,
-    camera: str = VideoConfig.camera,
-    seed: int = 0,
-    renderer: RendererName = "auto",
-    task: TaskLike | None = None,
-    guard: Guard | None = None,
-    quiet: bool = False,
-) -> Path:
-    """Film a run's best policy into an .mp4 or .gif file, and return that file's path.
-
-    Args:
-        seconds: By default one episode, and at most 6 s. A failure ends the video early.
-        seed: Picks the episode.
-        renderer: "auto" is "opengl" where that works and is not slow, and otherwise "jax".
-    """
-    run = _open(run, task)
-    config = override(VideoConfig(Path(video), seconds, size, camera, seed), {"renderer": renderer})
-    launch(
-        "filming.film",
-        run._directory,
-        {"task": run._task, "video": config},
-        guard=guard,
-        quiet=quiet,
-    )
-    return Path(video)
 
 
 def load(
@@ -249,23 +222,6 @@ def _settled(
     job = re.sub(r" at 0x\w+", "", job)
     display = Display() if quiet else PlainDisplay()
     return with_slurm(cluster or Cluster(), directory, job, display.notice)
-
-
-def _film_if_possible(run: Run, quiet: bool) -> None:
-    """In a process of its own, after the policy is safe, so that nothing here can cost the run."""
-    try:
-        play(run, video=run._directory.video, guard=_ONE_TRY, quiet=quiet)
-    except (KeyboardInterrupt, Terminated) as stop:
-        stop.args = (f"Stopped while filming. The run is complete, in {run.path}.",)
-        raise
-    except SurefootError as error:
-        Display().warning(f"The run is complete, but filming it failed. {error}")
-
-
-def _open(run: Location, task: TaskLike | None) -> Run:
-    if isinstance(run, Run):
-        return Run(run.path, task=task or run._task)
-    return Run(run, task=task)
 
 
 def _new_run_path(task: TaskLike) -> Path:

@@ -8,6 +8,7 @@ from typing import Any
 
 from surefoot.api.display import Display, open_display
 from surefoot.api.progress import Progress, Tracker
+from surefoot.api.tracking import OnUpdate
 from surefoot.base.errors import SurefootError
 from surefoot.base.files import Record, append_record
 from surefoot.base.layout import RunDirectory
@@ -31,12 +32,15 @@ def launch(
     lock: int | None = None,
     cluster: Cluster | None = None,
     on_progress: Callable[[Progress], None] | None = None,
+    on_update: OnUpdate = lambda step, metrics: None,
 ) -> Any:
     """Only a job that holds the directory's `lock` adds to its incidents."""
     with open_display(quiet=quiet) as display:
         if job.startswith("training."):
             check_installation(display)
-        listener = _Listener(display, directory if lock is not None else None, on_progress)
+        listener = _Listener(
+            display, directory if lock is not None else None, on_progress, on_update
+        )
         try:
             return run_job(
                 job,
@@ -74,12 +78,15 @@ class _Listener:
         display: Display,
         directory: RunDirectory | None,
         on_progress: Callable[[Progress], None] | None,
+        on_update: OnUpdate,
     ) -> None:
         self._display, self._directory, self._on_progress = display, directory, on_progress
-        self._tracker = Tracker()
+        self._on_update, self._tracker = on_update, Tracker()
 
     def on_message(self, message: Record) -> None:
         event = message["event"]
+        if event == "progress":
+            self._on_update(message["step"], message["metrics"])
         if event in ("phase", "progress"):
             progress = self._tracker.take(message)
             self._display.progress(progress)

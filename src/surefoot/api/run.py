@@ -78,3 +78,12 @@ class Run:
             return best.act(groups, best.blank_memory(groups) if memory is None else memory)
 
         return policy
+
+
+Location = str | os.PathLike[str] | Run
+
+
+def open_run(run: Location, task: TaskLike | None = None) -> Run:
+    if isinstance(run, Run):
+        return Run(run.path, task=task or run._task)
+    return Run(run, task=task)

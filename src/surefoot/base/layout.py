@@ -34,6 +34,7 @@ class RunDirectory:
         self.best = self.path / "best" / "policy.safetensors"
         self.policy = self.path / "policy.onnx"
         self.video = self.path / "rollout.mp4"
+        self.report = self.path / "report.html"
         self.output = self.path / "output.log"
         self.lock = self.path / ".lock"
 
@@ -104,6 +105,7 @@ class RunDirectory:
             self.best,
             self.policy,
             self.video,
+            self.report,
             self.task_source,
             self.robot,
         )

@@ -16,3 +16,12 @@ def without_password(text: str) -> str:
     """A database URL, even a mistyped one, with *** in place of its password."""
     text = re.sub(r"(?i)(password=).*", r"\1***", text, flags=re.DOTALL)
     return re.sub(r"^((?:[^:]*:/+)?[^:]*:).*@", r"\1***@", text, flags=re.DOTALL)
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    return (
+        f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+        if minutes >= 60
+        else f"{minutes}:{seconds:02}"
+    )

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import tyro
 
-from surefoot.api.functions import play
+from surefoot.api.showing import ViewerName, play
 from surefoot.base.text import printable
 from surefoot.cli.parsing import parse
 from surefoot.cli.shared import Directory, GuardFlags
@@ -17,12 +17,12 @@ from surefoot.worker.client import DEFAULT_GUARD
 
 @dataclasses.dataclass(frozen=True)
 class Play:
-    """Film a run's best policy."""
+    """Steer a run's best policy in a viewer, or film it."""
 
     directory: Directory
     """The run directory."""
-    video: Annotated[Path, tyro.conf.arg(metavar="FILE")]
-    """The .mp4 or .gif file to write."""
+    video: Annotated[Path | None, tyro.conf.arg(metavar="FILE")] = None
+    """An .mp4 or .gif file to write, in place of the viewer."""
     seconds: float | None = None
     """How long to film, unless the episode fails. None means one episode, and at most 6 s."""
     size: tuple[int, int] = VideoConfig.size
@@ -33,10 +33,15 @@ class Play:
     """Picks the episode."""
     renderer: RendererName = "auto"
     """auto is MuJoCo's OpenGL renderer where that works and is not slow, and otherwise jax."""
+    viewer: ViewerName = "auto"
+    """auto is desktop where a window can be opened, and otherwise browser."""
+    port: int = 0
+    """The browser's, on loopback. 0 is the first free one from 8080."""
     guard: GuardFlags = DEFAULT_GUARD
 
 
 def main(arguments: Sequence[str]) -> int:
     flags = dict(vars(parse(Play, "play", arguments)))
-    print(printable(str(play(flags.pop("directory"), **flags))))
+    if video := play(flags.pop("directory"), **flags):
+        print(printable(str(video)))
     return 0

@@ -5,7 +5,15 @@ from collections.abc import Sequence
 
 from surefoot.api.functions import resume
 from surefoot.cli.parsing import parse
-from surefoot.cli.shared import ClusterFlags, Count, Directory, GuardFlags, Physics, print_result
+from surefoot.cli.shared import (
+    ClusterFlags,
+    Count,
+    Directory,
+    GuardFlags,
+    Physics,
+    Project,
+    print_result,
+)
 from surefoot.cluster.config import Cluster
 from surefoot.worker.client import DEFAULT_GUARD
 
@@ -22,6 +30,8 @@ class Resume:
     """Another engine to go on with."""
     video: bool = True
     """End with a new rollout.mp4, unless the run began with --no-video."""
+    wandb: Project = None
+    """A Weights & Biases project to log to."""
     cluster: ClusterFlags = dataclasses.field(default_factory=Cluster)
     guard: GuardFlags = DEFAULT_GUARD
 

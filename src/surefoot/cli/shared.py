@@ -16,6 +16,7 @@ Directory = Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="DIR")]
 GuardFlags = Annotated[Guard, tyro.conf.OmitArgPrefixes]
 ClusterFlags = Annotated[Cluster, tyro.conf.OmitArgPrefixes]
 Robot = Annotated[str | None, tyro.conf.arg(metavar="FILE|menagerie:NAME")]
+Project = Annotated[str | None, tyro.conf.arg(metavar="[ENTITY/]PROJECT")]
 Algorithm = Literal["ppo", "sac", "tqc"]
 Physics = Literal["auto", "native", "mjx", "warp"]
 

@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal
 import tyro
 
 from surefoot.api.choices import given
-from surefoot.api.functions import play, resume, train
+from surefoot.api.functions import resume, train
+from surefoot.api.showing import play
 from surefoot.base.errors import InputError
 from surefoot.base.layout import RunDirectory
 from surefoot.base.option_files import read_config_file
@@ -20,6 +21,7 @@ from surefoot.cli.shared import (
     Count,
     GuardFlags,
     Physics,
+    Project,
     Robot,
     print_note,
     print_result,
@@ -74,6 +76,8 @@ class Train:
     """Scales warp's buffers. The guard doubles this by itself when they overflow."""
     video: bool = True
     """End the run with rollout.mp4."""
+    wandb: Project = None
+    """A Weights & Biases project to log to."""
     cluster: ClusterFlags = dataclasses.field(default_factory=Cluster)
     guard: GuardFlags = DEFAULT_GUARD
 
@@ -90,13 +94,12 @@ def main(arguments: Sequence[str]) -> int:
     options |= {name: getattr(flags, name) for name in _RUN_OPTIONS if {name, f"no_{name}"} & typed}
     job = playground.translate(theirs, flags.name or task, flags.out, print_note)
     options = job.options | given(**options) | nested | robot_option(flags.robot)
+    flags = dataclasses.replace(flags, wandb=flags.wandb or job.wandb)
     if job.earlier_run:
         return _go_back_to(job.earlier_run, job.play_only, options, flags)
     if not job.task:
         raise InputError("Name a task, as in: surefoot train Go1Walk. `surefoot tasks` lists them.")
-    print_result(
-        train(job.task, out=job.out, options=options, cluster=flags.cluster, guard=flags.guard)
-    )
+    print_result(train(job.task, out=job.out, options=options, **_surroundings(flags)))
     return 0
 
 
@@ -108,5 +111,9 @@ def _go_back_to(run: Path, play_only: bool, options: dict[str, Any], flags: Trai
     if play_only:
         print(printable(str(play(run, video=RunDirectory(run).video, guard=flags.guard, **chosen))))
     else:
-        print_result(resume(run, cluster=flags.cluster, guard=flags.guard, **chosen))
+        print_result(resume(run, **_surroundings(flags), **chosen))
     return 0
+
+
+def _surroundings(flags: Train) -> dict[str, Any]:
+    return {"wandb": flags.wandb, "cluster": flags.cluster, "guard": flags.guard}

@@ -24,16 +24,15 @@ _SETTINGS = (
 _WHY_IGNORED = {
     "reward_scaling": "the critic learns normalized returns, so the scale makes no difference",
     "use_tb": "every run writes TensorBoard events",
-    "use_wandb": "nothing is sent to Weights & Biases. `wandb sync` reads the TensorBoard events",
     "run_evals": "evaluations pick the policy that is kept. --num_evals=1 makes them few",
     "log_training_metrics": "every update is logged",
     "training_metrics_steps": "every update is logged",
-    "rscope_envs": "`surefoot play` films a run, also while it trains",
-    "deterministic_rscope": "`surefoot play` films a run, also while it trains",
+    "rscope_envs": "`surefoot play` follows a run while it trains",
+    "deterministic_rscope": "`surefoot play` follows a run while it trains",
 }
 _OTHERS = (
     *("env_name", "impl", "vision", "playground_config_overrides", "load_checkpoint_path"),
-    *("play_only", "logdir", "suffix", "num_videos", "warp_kernel_cache_dir"),
+    *("play_only", "logdir", "suffix", "num_videos", "warp_kernel_cache_dir", "use_wandb"),
 )
 _SWITCHES = (
     *("vision", "play_only", "use_wandb", "use_tb", "domain_randomization", "run_evals"),
@@ -58,6 +57,7 @@ class Job:
     earlier_run: Path | None = None
     """To be continued, or only filmed, in place of a new one."""
     play_only: bool = False
+    wandb: str | None = None
 
 
 def take_flags(arguments: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
@@ -93,6 +93,8 @@ def translate(flags: dict[str, Any], task: str | None, out: Path | None, note: N
     if cache := flags.pop("warp_kernel_cache_dir", None):
         os.environ["WARP_CACHE_PATH"] = cache
     job = Job(task, out, play_only=flags.pop("play_only", False))
+    if flags.pop("use_wandb", False):
+        job.wandb = "mjxrl"  # the project that Playground logs to
     if (videos := convert("--num_videos", flags.pop("num_videos", 1), int)) > 1:
         note("--num_videos is taken as 1. `surefoot play DIR --seed N` films other episodes.")
     elif videos < 1:

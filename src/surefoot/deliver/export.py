@@ -1,20 +1,24 @@
 """A policy, and everything around it that runs on the robot, as one ONNX graph."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import onnx
 
 from surefoot.deliver.translate import to_onnx
 from surefoot.envs.pixel_env import PixelEnv
 from surefoot.envs.task_env import TaskEnv
 from surefoot.learn.policy import Policy
+from surefoot.programs import Program
 from surefoot.runs.assembly import AnyEnv
 from surefoot.tasks.task import Act, Controller, Terms
 
 CONTRACT_VERSION = 1
+_MOST_RECORDED = 4096  # inputs; an image would be most of the file
 
 
 def controller(env: AnyEnv, policy: Policy) -> Controller:
@@ -106,7 +110,26 @@ def _plain(env: AnyEnv, act: Act) -> Controller:
     return Controller(control, {"obs": (start,)}, metadata)
 
 
-def export_policy(env: AnyEnv, policy: Policy, run: dict[str, Any]) -> onnx.ModelProto:
+def export_policy(
+    env: AnyEnv, policy: Policy, run: dict[str, Any], *, with_self_test: bool = False
+) -> onnx.ModelProto:
     function, inputs, metadata = controller(env, policy)
     shared = {"contract_version": CONTRACT_VERSION, "control_dt": env.control_dt, "run": run}
+    if with_self_test and sum(map(math.prod, inputs.values())) <= _MOST_RECORDED:
+        shared |= _self_test(function, inputs)
     return to_onnx(function, inputs, metadata | shared)
+
+
+def _self_test(
+    function: Callable[[Terms], Terms], shapes: dict[str, tuple[int, ...]]
+) -> dict[str, Any]:
+    """JAX's own outputs for a few inputs, so that any runtime can be checked against training."""
+    rng = np.random.default_rng(0)
+    inputs = {n: np.float32(rng.integers(-32, 32, (3, *shape)) / 64) for n, shape in shapes.items()}
+    if "gravity" in inputs:
+        inputs["gravity"] += np.float32([0, 0, -1])
+    program = Program(jax.vmap(function), "least")
+    program.prepare(inputs)
+    outputs = jax.device_get(program(inputs))
+    is_finite = all(np.isfinite(output).all() for output in outputs.values())
+    return {"self_test": {"inputs": inputs, "outputs": outputs}} if is_finite else {}

@@ -73,6 +73,8 @@ class Env(abc.ABC):
 
     worlds: int
     spec: EnvSpec
+    _is_light = False
+    """Whether its heavy work, the physics, is done outside of compiled programs."""
 
     @abc.abstractmethod
     def reset(self, key: jax.Array, *, stagger: bool = False) -> tuple[Any, Observation]:
@@ -94,6 +96,10 @@ class Env(abc.ABC):
         Where that cannot be done exactly, returns what to go on from instead, and why.
         """
         return None
+
+    def _native_seconds(self) -> float:
+        """Spent in the native engine so far."""
+        return 0.0
 
     def _bounded(self, action: jax.Array) -> jax.Array:
         shape = (self.worlds, self.spec.action_size)

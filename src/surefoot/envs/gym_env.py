@@ -31,6 +31,8 @@ class Episodes(eqx.Module):
 class GymEnv(Env):
     """The worlds live outside the state, so only the newest state can be stepped."""
 
+    _is_light = True
+
     def __init__(self, task: GymTask, worlds: int, *, time_limit: int | None = None) -> None:
         require(worlds > 0, f"worlds must be above 0, not {worlds}.")
         try:

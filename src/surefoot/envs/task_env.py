@@ -66,6 +66,7 @@ class TaskEnv(Env):
             self.engine = make_engine(
                 physics, task.model, fields, portable=portable, contact_room=contact_room
             )
+        self._is_light = self.engine.name == "native" and not task.pixels.cameras
         self._substeps = task.substeps
         self._checked = CheckedTask(task)
         self.spec, self.bytes_per_world = self._rehearse()
@@ -104,6 +105,9 @@ class TaskEnv(Env):
         """Give the wanted worlds new episodes."""
         key, start_key = jax.random.split(state.key)
         return self._restart(dataclasses.replace(state, key=key), observation, wanted, start_key)
+
+    def _native_seconds(self) -> float:
+        return self.engine.seconds
 
     def _next_level(
         self, level: jax.Array | None, episodes: Episode, transition: Transition

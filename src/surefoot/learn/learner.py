@@ -16,6 +16,7 @@ from surefoot import shards
 from surefoot.envs.env import Env, EnvSpec, Observation
 from surefoot.learn.policy import Policy
 from surefoot.learn.replay import Replay
+from surefoot.programs import Program
 
 T = TypeVar("T")
 Metrics = dict[str, jax.Array]
@@ -78,6 +79,9 @@ class Learner(abc.ABC):
         the size of the update: it is 1 until a rollback lowers it.
         """
 
+    def prepare(self, *, init: bool) -> None:  # noqa: B027
+        """Start to compile what `update` and, if asked, `init` will need."""
+
     def policy(self, agent: Any) -> Policy:
         return agent.policy
 
@@ -111,11 +115,22 @@ class DeviceLearner(Learner):
 
     def __init__(self, config: LearnerConfig, env: Env, devices: int) -> None:
         self.env, self.worlds, self.knobs = env, env.worlds * devices, config._knob_values()
-        self._start = jax.jit(self.start)
+        self._start = Program(self.start, "least" if env._is_light else "full")
 
     def init(self, seed: int) -> LearnerState:
         # What depends on the seed is an argument, so that all seeds share one compilation.
         return self._start(np.uint32(seed), self.networks(seed), self.knobs)
+
+    def prepare(self, *, init: bool) -> None:
+        if init:
+            self._start.prepare(*self._start_shapes)
+
+    def template(self) -> LearnerState:
+        return self._start.shapes(*self._start_shapes)
+
+    @functools.cached_property
+    def _start_shapes(self) -> tuple[Any, ...]:
+        return np.uint32(0), self.networks(0), self.knobs
 
     def update(
         self, state: LearnerState, step: ArrayLike, pace: ArrayLike
@@ -149,9 +164,9 @@ def descend(
 
 
 def keep_if_finite(new: T, old: T) -> tuple[T, Metrics]:
-    finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(new)]).all()
-    kept = jax.tree.map(functools.partial(jnp.where, finite), new, old)
-    return kept, {"train/skipped": ~finite}
+    # In one piece, since every operation on every array would be a kernel to compile.
+    finite = jnp.isfinite(jnp.concatenate([jnp.ravel(leaf) for leaf in jax.tree.leaves(new)])).all()
+    return jax.lax.cond(finite, lambda: new, lambda: old), {"train/skipped": ~finite}
 
 
 def as_rows(array: jax.Array) -> jax.Array:

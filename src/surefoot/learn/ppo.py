@@ -16,6 +16,7 @@ from surefoot import shards
 from surefoot.base.errors import require
 from surefoot.envs.env import Env, Observation, Transition, summarize
 from surefoot.learn.encoder import PixelNetwork
+from surefoot.learn.estimates import advantages, kl_divergence, log_probability
 from surefoot.learn.learner import (
     DeviceLearner,
     Knobs,
@@ -30,6 +31,7 @@ from surefoot.learn.policy import Inputs, PixelPolicy, Policy, StatePolicy
 from surefoot.learn.ppo_config import MIN_STD, PPOConfig
 from surefoot.learn.recurrent import RecurrentNetwork
 from surefoot.learn.remembering import HistoryPolicy, RecurrentPolicy
+from surefoot.programs import Program
 
 Actor = MLP | PixelNetwork | RecurrentNetwork
 
@@ -84,8 +86,16 @@ class PPO(DeviceLearner):
         )
         super().__init__(config, env, devices)
         self.config, self.steps_per_update = config, self.worlds * config.horizon
-        self._collect = jax.jit(self.collect)
-        self._improve = jax.jit(self.improve)
+        self._collect = Program(self.collect, "some" if env._is_light else "full")
+        self._improve = Program(self.improve, "full" if env.spec.image else "some")
+
+    def prepare(self, *, init: bool) -> None:
+        state, number = self.template(), np.float32(0)
+        given = state.agent.policy, state.agent.log_std, (state.env, state.observation), state.key
+        self._collect.prepare(*given)  # first, since it takes longest
+        super().prepare(init=init)
+        rollout = self._collect.shapes(*given)[2]
+        self._improve.prepare(state.agent, rollout, number, number, self.knobs)
 
     def networks(self, seed: int) -> tuple[Actor, MLP]:
         config, spec = self.config, self.env.spec
@@ -219,7 +229,7 @@ def _prepare(agent: Agent, rollout: Rollout, knobs: Knobs) -> tuple[Agent, Sampl
     values = agent.value(rollout.observation)
     final_values = agent.value(transition.final_observation)
     advantage = as_rows(
-        _advantages(transition, values, final_values, knobs["discount"], knobs["gae_lambda"])
+        advantages(transition, values, final_values, knobs["discount"], knobs["gae_lambda"])
     )
     weight = as_rows(~transition.diverged).astype(jnp.float32)
     returns = advantage + as_rows(values)
@@ -231,7 +241,7 @@ def _prepare(agent: Agent, rollout: Rollout, knobs: Knobs) -> tuple[Agent, Sampl
         critic_input=agent.critic_normalizer(observation["critic"]),
         action=action,
         mean=mean,
-        log_probability=_log_probability(action, mean, agent.log_std),
+        log_probability=log_probability(action, mean, agent.log_std),
         advantage=(advantage - spread.mean) / (jnp.sqrt(spread.variance) + 1e-8),
         target=normalizer(returns),
         weight=weight,
@@ -247,11 +257,11 @@ def _gradient_step(
         network, log_std = parameters
         policy = dataclasses.replace(agent.policy, network=network)
         mean, guess = policy.outputs(batch.actor_inputs)
-        ratio = jnp.exp(_log_probability(batch.action, mean, log_std) - batch.log_probability)
+        ratio = jnp.exp(log_probability(batch.action, mean, log_std) - batch.log_probability)
         clipped = jnp.clip(ratio, 1 - knobs["clip"], 1 + knobs["clip"])
         gain = jnp.minimum(ratio * batch.advantage, clipped * batch.advantage)
         loss = -jnp.mean(batch.weight * gain) - knobs["entropy_bonus"] * log_std.sum()
-        metrics = {"ppo/kl": jnp.mean(_kl(batch.mean, old_log_std, mean, log_std))}
+        metrics = {"ppo/kl": jnp.mean(kl_divergence(batch.mean, old_log_std, mean, log_std))}
         if guess is not None:
             error = jnp.mean(batch.weight[:, None] * (guess - batch.critic_input) ** 2)
             loss += knobs["state_loss_weight"] * error
@@ -292,46 +302,10 @@ def _optimizer(knobs: Knobs) -> optax.GradientTransformation:
     return optax.chain(optax.clip_by_global_norm(knobs["max_gradient_norm"]), optax.scale_by_adam())
 
 
-def _advantages(
-    transition: Transition,
-    values: jax.Array,
-    final_values: jax.Array,
-    discount: jax.Array,
-    gae_lambda: jax.Array,
-) -> jax.Array:
-    """Generalized advantage estimates for arrays of shape (horizon, worlds).
-
-    A time-out bootstraps from the value of its true last observation, and a failure from nothing.
-    A step that diverged has no advantage, so the step before it rests on the critic alone.
-    """
-    future = jnp.where(transition.terminated, 0, final_values)
-    errors = jnp.where(transition.diverged, 0, transition.reward + discount * future - values)
-
-    def accumulate(later: jax.Array, step: tuple[jax.Array, jax.Array]) -> Any:
-        error, done = step
-        advantage = error + discount * gae_lambda * jnp.where(done, 0, later)
-        return advantage, advantage
-
-    start = jnp.zeros_like(values[0])
-    return jax.lax.scan(accumulate, start, (errors, transition.done), reverse=True)[1]
-
-
 def _adapt(learning_rate: jax.Array, kl: jax.Array, target: jax.Array) -> jax.Array:
     # Quick to slow down and slow to speed up, since each update's first steps have a small KL.
     factor = jnp.where(kl > target * 1.5, 1 / 1.3, jnp.where(kl < target / 1.5, 1.05, 1.0))
     return jnp.clip(learning_rate * factor, *_LEARNING_RATE_RANGE)
-
-
-def _log_probability(action: jax.Array, mean: jax.Array, log_std: jax.Array) -> jax.Array:
-    """Of a diagonal Gaussian, up to a constant."""
-    return -0.5 * jnp.square((action - mean) * jnp.exp(-log_std)).sum(-1) - log_std.sum()
-
-
-def _kl(
-    old_mean: jax.Array, old_log_std: jax.Array, mean: jax.Array, log_std: jax.Array
-) -> jax.Array:
-    spread = (jnp.exp(2 * old_log_std) + jnp.square(old_mean - mean)) * jnp.exp(-2 * log_std)
-    return (log_std - old_log_std + (spread - 1) / 2).sum(-1)
 
 
 def _deal(rows: jax.Array, hands: int) -> jax.Array:

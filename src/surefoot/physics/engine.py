@@ -51,6 +51,8 @@ class Engine(abc.ABC):
     """
 
     name: ClassVar[str]
+    seconds = 0.0
+    """Spent on the host so far, for the first shard."""
 
     def __init__(self, model: mujoco.MjModel, fields: tuple[str, ...]) -> None:
         for field in fields:

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 import threading
+import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -157,14 +158,16 @@ class NativeEngine(Engine):
         threads = max(1, machine.cores() // here)
         simulators = [self._simulator(worlds, varied, threads, shard) for shard in range(here)]
         arguments = self._state.pack(data, worlds), simulators[0].varied.pack(parameters, worlds)
-        if here == 1:
-            call = functools.partial(method, simulators[0])
-            return jax.pure_callback(call, results, *arguments, last)
 
-        def on_own(shard: jax.Array, *arguments: jax.Array) -> Any:
-            return method(simulators[np.asarray(shard).item() % here], *arguments)
+        def call(shard: jax.Array | None, *arguments: jax.Array) -> Any:
+            started, own = time.perf_counter(), 0 if shard is None else np.asarray(shard) % here
+            result = method(simulators[own], *arguments)
+            if own == 0:
+                self.seconds += time.perf_counter() - started
+            return result
 
-        return jax.pure_callback(on_own, results, shards.index(), *arguments, last)
+        shard = shards.index() if here > 1 else None
+        return jax.pure_callback(call, results, shard, *arguments, last)
 
     def _make_simulator(
         self, worlds: int, varied: tuple[tuple[str, tuple[int, ...]], ...], threads: int, shard: int

@@ -71,7 +71,9 @@ _PPO: dict[type, Recipe] = {
     Go1WalkRough: _annealed(9_000_000, _WALKING),
     G1Walk: _annealed(10_000_000, _WALKING),
     Walk: _annealed(8_000_000, _WALKING),
-    Go1JoystickFlatTerrain: _annealed(20_000_000, _WALKING, discount=0.97),
+    Go1JoystickFlatTerrain: _annealed(
+        16_000_000, _WALKING, worlds=1024, horizon=12, initial_std=0.2, entropy_bonus=0.01
+    ),
     # Whole episodes would be spent mostly with the pole down.
     CartpoleBalance: _annealed(1_200_000, _CARTPOLE, time_limit=300, learning_rate=3e-3),
     CartpoleSwingup: _annealed(5_000_000, _CARTPOLE, time_limit=500, actor_layers=(64, 64)),

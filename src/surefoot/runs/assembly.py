@@ -82,7 +82,8 @@ def open_policy(
     if isinstance(config.task, Task):
         config = dataclasses.replace(config, physics="native")
     env = make_env(config, 1, time_limit)
-    return env, *load_best(directory, LEARNERS[config.algo](config.learner, env))
+    learner = LEARNERS[config.algo](config.learner, env)
+    return env, *load_best(directory, learner.policy(learner.template().agent))
 
 
 def _env(config: RunConfig, worlds: int, time_limit: int | None) -> AnyEnv:

@@ -141,7 +141,7 @@ def save_best(directory: RunDirectory, policy: Policy, standing: Standing) -> No
     )
 
 
-def load_best(directory: RunDirectory, learner: Learner) -> tuple[Policy, int]:
+def load_best(directory: RunDirectory, template: Policy) -> tuple[Policy, int]:
     """The best policy, and the step that it is from."""
     require(
         directory.best.exists(),
@@ -151,7 +151,6 @@ def load_best(directory: RunDirectory, learner: Learner) -> tuple[Policy, int]:
         stored, notes = arrays.load(directory.best)
     except arrays.DamagedFileError as error:
         raise SurefootError(f"{error} `surefoot resume` restores it from a checkpoint.") from None
-    template = learner.policy(learner.template().agent)
     return arrays.fill(template, stored, directory.best), notes["step"]
 
 

@@ -141,9 +141,24 @@ def save_config(directory: RunDirectory, name: str, config: RunConfig) -> None:
     versions = earlier.get("versions", _versions())
     if not earlier and isinstance(config.task, Task) and (robot := config.task._stored_robot()):
         write_atomically(directory.robot, robot)
-    directory.write_config({"task": name, "options": flatten(config), "versions": versions})
+    settings = {"options": flatten(config), "changed": _changed(config)}
+    directory.write_config({"task": name, **settings, "versions": versions})
     if (file := task_file(name)) and file.exists() and not directory.task_source.exists():
         write_atomically(directory.task_source, file.read_bytes())
+
+
+def _changed(config: RunConfig) -> list[str]:
+    """The options from which `new_config` would make this config again."""
+    options, changed = flatten(config), {"algo": config.algo} if config.algo != "ppo" else {}
+    while True:  # since a recipe follows some of them
+        try:
+            usual = flatten(new_config(type(config.task), changed))
+        except InputError:
+            return list(options)
+        more = {name: value for name, value in options.items() if usual.get(name) != value}
+        if more.keys() <= changed.keys():
+            return list(changed)
+        changed |= more
 
 
 def version_changes(directory: RunDirectory) -> str:

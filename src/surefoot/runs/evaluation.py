@@ -11,6 +11,7 @@ import numpy as np
 from surefoot.base.errors import Overflow
 from surefoot.envs.env import OVERFLOW_FAULT, Env, Transition
 from surefoot.learn.policy import Policy
+from surefoot.programs import Program
 from surefoot.runs import hosts
 
 # Keeps these episodes apart from the ones that training draws from the same seed.
@@ -39,10 +40,14 @@ class Evaluation:
 class Evaluator:
     def __init__(self, env: Env, seed: int) -> None:
         self.env, self._seed = env, np.uint32(seed)
-        self._play = jax.jit(self.play_episodes)
+        self._play = Program(self.play_episodes, "least" if env._is_light else "full")
+
+    def prepare(self, policy: Policy) -> None:
+        self._play.prepare(policy, self._seed)
 
     def __call__(self, policy: Policy) -> Evaluation:
         """Every host gets the first one's result, so that all come to the same verdict."""
+        self.prepare(policy)
         totals = hosts.leaders(jax.device_get(self._play(policy, self._seed)))
         if totals["fault"].max() >= OVERFLOW_FAULT:
             raise Overflow

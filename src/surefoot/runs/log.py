@@ -5,10 +5,6 @@ import os
 import time
 from collections.abc import Mapping
 
-from tensorboardX.event_file_writer import EventsWriter
-from tensorboardX.proto.event_pb2 import Event, SessionLog
-from tensorboardX.proto.summary_pb2 import Summary
-
 from surefoot.base.files import append_record, encode_record, read_records, sync, write_atomically
 from surefoot.base.layout import FORMAT_VERSION, RunDirectory
 
@@ -17,20 +13,24 @@ class MetricsLog:
     """Continues from `step`. Whatever a killed run logged after it is about to be done again."""
 
     def __init__(self, directory: RunDirectory, step: int) -> None:
-        self._path = directory.metrics
+        # Here, a second of imports overlaps with compilation.
+        from tensorboardX.event_file_writer import EventsWriter
+        from tensorboardX.proto.event_pb2 import Event
+
+        self._path, self._event = directory.metrics, Event
         kept = [record for record in read_records(self._path) if record["step"] <= step]
         write_atomically(self._path, b"".join(map(encode_record, kept)))
         directory.tensorboard.mkdir(exist_ok=True)
         # Not `SummaryWriter`: its background thread would swallow a full disk.
         self._events = EventsWriter(str(directory.tensorboard / "events"), f".{os.getpid()}")
-        self._write_event(step + 1, session_log=SessionLog(status=SessionLog.START))
+        self._write_event(step + 1, session_log={"status": "START"})
 
     def write(self, step: int, metrics: Mapping[str, float]) -> None:
         # JSON has no NaN, and many readers reject a file that does.
         finite = {name: value for name, value in metrics.items() if math.isfinite(value)}
         append_record(self._path, {"step": step} | finite)
-        values = [Summary.Value(tag=name, simple_value=value) for name, value in finite.items()]
-        self._write_event(step, summary=Summary(value=values))
+        values = [{"tag": name, "simple_value": value} for name, value in finite.items()]
+        self._write_event(step, summary={"value": values})
 
     def sync(self) -> None:
         sync(self._path)
@@ -39,7 +39,7 @@ class MetricsLog:
         self._events.close()
 
     def _write_event(self, step: int, **content: object) -> None:
-        self._events.write_event(Event(wall_time=time.time(), step=step, **content))
+        self._events.write_event(self._event(wall_time=time.time(), step=step, **content))
         self._events.flush()
 
 

@@ -61,7 +61,9 @@ class Training:
         self._skipped = 0
         damage: list[str] = []
         restored = load_checkpoint(directory, learner, damage.append)
-        inexact = None
+        inexact, self._created = None, time.monotonic()
+        if restored is None or not self.budget.is_spent(restored):
+            learner.prepare(init=restored is None)
         if restored is None:
             state = learner.init(config.seed)
             restored = Checkpoint(state, state.agent)
@@ -107,22 +109,32 @@ class Training:
         return self.budget.is_spent(self.now)
 
     def _iterate(self) -> dict[str, float]:
-        now, size, started = self.now, self._learner.steps_per_update, time.monotonic()
+        now, learner, size = self.now, self._learner, self._learner.steps_per_update
         first, evaluations = now.step == 0, self.budget.evaluations(now)
-        now.state, arrays = self._learner.update(
+        started, physics = time.monotonic(), learner.env._native_seconds()
+        if not self._has_compiled:
+            started = self._created
+            self._evaluator.prepare(learner.policy(now.state.agent))
+        now.state, arrays = learner.update(
             now.state, np.float32(now.step), np.float32(now.standing.pace)
         )
         metrics = {name: float(value) for name, value in jax.device_get(arrays).items()}
         seconds = time.monotonic() - started
         metrics["time/steps_per_second"] = size / seconds
         now.step += size
-        now.learning_seconds += seconds if self._has_compiled else 0
+        if physics := learner.env._native_seconds() - physics:
+            metrics["time/physics"] = physics
+        if self._has_compiled:
+            now.learning_seconds += seconds
+        else:
+            metrics["time/compiling"] = seconds - physics
         self._has_compiled = True
         self._report_fault(int(metrics.pop("fault")), first)
         self._report_trouble(metrics, first)
 
         if first or self.budget.evaluations(now) > evaluations or self.budget.is_spent(now):
             metrics |= self._evaluate(first)
+            metrics["time/evaluating"] = time.monotonic() - started - seconds
         now.seconds += time.monotonic() - started
         return metrics | {"time/seconds": now.seconds}
 

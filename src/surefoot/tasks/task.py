@@ -165,6 +165,17 @@ class Task(abc.ABC):
         """The task as it is to be filmed."""
         return self
 
+    def _for_play(self) -> Self:
+        """The task with nothing left to chance that a person is to decide."""
+        return self
+
+    def _command_limits(self) -> tuple[float, float, float] | None:
+        """Of forward, sideways and turning speed, if `_steered` can set those."""
+        return None
+
+    def _steered(self, world: World, command: jax.Array) -> World:
+        return world
+
     def _markers(self, world: World) -> jax.Array:
         """Line segments for a video to draw, as (segments, 2, 3)."""
         return jnp.zeros((0, 2, 3))

@@ -42,7 +42,8 @@ def export_best(directory: RunDirectory, name: str, config: RunConfig) -> None:
     phase("exporting")
     env, policy, step = open_policy(directory, config)
     origin = {"task": name.rpartition(":")[2], "algo": config.algo, "seed": config.seed}
-    model = export_policy(env, policy, origin | {"step": step, "name": directory.path.name})
+    origin |= {"step": step, "name": directory.path.name}
+    model = export_policy(env, policy, origin, with_self_test=True)
     write_atomically(directory.policy, model.SerializeToString())
 
 

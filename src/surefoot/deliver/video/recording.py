@@ -9,16 +9,13 @@ import numpy as np
 
 from surefoot.base.errors import require
 from surefoot.deliver.video.config import FRAMES_PER_SECOND, VideoConfig
-from surefoot.deliver.video.take import Take
+from surefoot.deliver.video.take import MARKER_RADIUS, MARKER_RGBA, Take
 from surefoot.envs.brax.env import BraxEnv
 from surefoot.envs.task_env import TaskEnv
 from surefoot.learn.policy import Policy
 from surefoot.render.lenses import camera_id
 from surefoot.tasks.staging import OVERVIEW, add_overview, allow_any_inertia, is_decoration
 from surefoot.tasks.task import Task
-
-_MARKER_RGBA = (1.0, 0.45, 0.1, 1.0)
-_MARKER_RADIUS = 0.009
 
 
 def record(env: TaskEnv, policy: Policy, video: VideoConfig) -> Take:
@@ -128,8 +125,8 @@ def _add_markers(spec: mujoco.MjSpec, segments: np.ndarray) -> tuple[np.ndarray,
     for _ in range(starts.shape[1]):
         spec.worldbody.add_body(mocap=True).add_geom(
             type=mujoco.mjtGeom.mjGEOM_CAPSULE,
-            size=(_MARKER_RADIUS, _MARKER_RADIUS, 0),
-            rgba=_MARKER_RGBA,
+            size=(MARKER_RADIUS, MARKER_RADIUS, 0),
+            rgba=MARKER_RGBA,
             castshadow=False,
             contype=0,
             conaffinity=0,
@@ -138,7 +135,7 @@ def _add_markers(spec: mujoco.MjSpec, segments: np.ndarray) -> tuple[np.ndarray,
     quats = np.zeros((*lengths.shape, 4))
     for index in np.ndindex(lengths.shape):
         mujoco.mju_quatZ2Vec(quats[index], ends[index] - starts[index])
-    radii = np.where(lengths > 0, _MARKER_RADIUS, 0)
+    radii = np.where(lengths > 0, MARKER_RADIUS, 0)
     return (starts + ends) / 2, quats, np.stack([radii, lengths / 2, radii], axis=-1) + 1e-6
 
 

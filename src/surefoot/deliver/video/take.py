@@ -6,6 +6,9 @@ from collections.abc import Iterable, Iterator
 import mujoco
 import numpy as np
 
+MARKER_RGBA = (1.0, 0.45, 0.1, 1.0)
+MARKER_RADIUS = 0.009
+
 
 @dataclasses.dataclass(frozen=True)
 class Take:

@@ -96,13 +96,13 @@ class BraxEnv(Env):
         self, state: EnvState, action: jax.Array, *, restart: bool = True
     ) -> tuple[EnvState, Transition]:
         state, transition, _ = self.step_and_pose(state, action)
-        if restart:
-            key, start_key = jax.random.split(state.key)
-            current = state.episodes, transition.observation
-            episodes, observation = restarted(current, transition.done, start_key, self._start)
-            state = EnvState(episodes, key)
-            transition = dataclasses.replace(transition, observation=observation)
-        return state, transition
+        return self.with_restarts(state, transition) if restart else (state, transition)
+
+    def with_restarts(self, state: EnvState, transition: Transition) -> tuple[EnvState, Transition]:
+        key, start_key = jax.random.split(state.key)
+        current = state.episodes, transition.observation
+        episodes, observation = restarted(current, transition.done, start_key, self._start)
+        return EnvState(episodes, key), dataclasses.replace(transition, observation=observation)
 
     def step_and_pose(
         self, state: EnvState, action: jax.Array

@@ -12,10 +12,8 @@ from surefoot.tasks.joystick.scene import HOME, Readings
 from surefoot.tasks.task import Terms
 from surefoot.tasks.terms import closeness, squared_norm
 
-COSTS_OF_MOVING = (
-    *("lin_vel_z", "ang_vel_xy", "torques", "action_rate", "energy"),
-    *("feet_clearance", "feet_height", "feet_slip"),
-)
+_DIAGONALS = np.array((0.5, -0.5, -0.5, 0.5), np.float32)
+_TROT_HEIGHT = 0.06
 _POSE_WEIGHTS = np.array((1.0, 1.0, 0.1) * 4, np.float32)
 _SHORTEST_FLIGHT = 0.1
 _LEAST_COMMAND = 0.01
@@ -113,6 +111,13 @@ class JoystickRewards:
             "feet_air_time": moving * (landing * (flight.seconds - _SHORTEST_FLIGHT)).sum(),
         }
         return {name: getattr(self, name) * term for name, term in terms.items()}
+
+
+def guidance(now: Readings, command: jax.Array) -> jax.Array:
+    """Pay for any progress, and for a trot. The task's own terms teach a beginner to stand."""
+    progress = 1 - jnp.linalg.norm(command[:2] - now.velocity[:2])
+    trot = jnp.minimum(jnp.abs(now.foot_heights @ _DIAGONALS) / _TROT_HEIGHT, 1)
+    return 1.5 * progress + (jnp.linalg.norm(command) > _LEAST_COMMAND) * trot
 
 
 def has_rolled_over(now: Readings) -> jax.Array:

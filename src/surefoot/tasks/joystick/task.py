@@ -13,12 +13,7 @@ from surefoot.base.errors import require
 from surefoot.base.options import flatten, require_positive, require_within
 from surefoot.robots import go1
 from surefoot.robots.legged import mirror_matrix
-from surefoot.tasks.joystick.rewards import (
-    COSTS_OF_MOVING,
-    Flight,
-    JoystickRewards,
-    has_rolled_over,
-)
+from surefoot.tasks.joystick.rewards import Flight, JoystickRewards, guidance, has_rolled_over
 from surefoot.tasks.joystick.scene import HOME, HOME_HEIGHT, IMU, Readings, build_scene, vary
 from surefoot.tasks.task import Actions, Task, Terms
 from surefoot.tasks.terms import flatten_terms, floored, uniforms
@@ -77,7 +72,7 @@ class Go1JoystickFlatTerrain(Task):
     domain_randomization: bool = False
     """Vary friction, masses and the joints' zeros in each episode."""
     curriculum: bool = True
-    """In training, bring in the penalties on moving only as the robot learns to stay up."""
+    """In training, add a reward for trotting that fades as the robot learns to stay up."""
     noise: Noise = dataclasses.field(default_factory=Noise)
     rewards: JoystickRewards = dataclasses.field(default_factory=JoystickRewards)
 
@@ -142,8 +137,9 @@ class Go1JoystickFlatTerrain(Task):
     def reward(self, world: World, action: jax.Array) -> Terms:
         ranges = self.model.jnt_range[1:]
         terms = self.rewards.terms(Readings.of(world), world.memory, ranges, self.control_dt)
-        # At full weight from the start, these teach the robot to stand still.
-        terms |= {name: world._difficulty**3 * terms[name] for name in COSTS_OF_MOVING}
+        if world._level is not None:
+            fading = 1 - world._level**2
+            terms["guidance"] = fading * guidance(Readings.of(world), world.memory["command"])
         return {name: term * self.control_dt for name, term in floored(terms).items()}
 
     def failed(self, world: World) -> jax.Array:
@@ -223,5 +219,11 @@ class Go1JoystickFlatTerrain(Task):
     def _action_mirror(self) -> np.ndarray:
         return _MIRROR
 
+    def _command_limits(self) -> tuple[float, float, float]:
+        return self.command_limits
+
+    def _steered(self, world: World, command: jax.Array) -> World:
+        return world.remember(command=command)
+
     def _markers(self, world: World) -> jax.Array:
-        return command_arrows(world.memory["command"], world.qpos, HOME_HEIGHT)
+        return command_arrows(world.memory["shown"]["command"], world.qpos, HOME_HEIGHT)

@@ -12,7 +12,7 @@ from surefoot.tasks.walk.ground import Ground
 TIMESTEP = 0.01
 
 
-def build_scene(robot: LeggedRobot, ground: Ground) -> mujoco.MjSpec:
+def build_scene(robot: LeggedRobot, ground: Ground, timestep: float = TIMESTEP) -> mujoco.MjSpec:
     spec = robot.build()
     ground.shape(spec, add_stage(spec))
     for joint, kp, kd in zip(spec.joints[1:], robot.kp, robot.kd, strict=True):
@@ -27,7 +27,9 @@ def build_scene(robot: LeggedRobot, ground: Ground) -> mujoco.MjSpec:
     for geom in spec.geoms:
         if _foot_of(geom.name) in robot.feet:
             geom.condim = 3
-    spec.option.timestep = TIMESTEP
+        if ground.roughness:
+            geom.margin = 0  # MJX has none for height fields
+    spec.option.timestep = timestep
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     spec.option.iterations, spec.option.ls_iterations = 10, 10
     spec.option.tolerance = 1e-4

@@ -15,7 +15,7 @@ from surefoot.base.options import require_positive, require_within
 from surefoot.robots.legged import LeggedRobot
 from surefoot.tasks.task import Terms
 from surefoot.tasks.terms import floored, uniforms
-from surefoot.tasks.walk.body import build_scene
+from surefoot.tasks.walk.body import TIMESTEP, build_scene
 from surefoot.tasks.walk.controller import WalkController
 from surefoot.tasks.walk.ground import Ground
 from surefoot.tasks.walk.motion import Motion, gravity
@@ -35,6 +35,8 @@ _AXIS_USE = np.array([0.8, 0.5, 0.6])
 class Walking(WalkController):
     """Follow joystick commands, with noisy sensors, late motors and shoves."""
 
+    timestep: float = TIMESTEP
+    """Of the physics, in s."""
     command_seconds: float = 4.0
     """The mean time between new commands."""
     push_speed: float = 1.5
@@ -55,7 +57,7 @@ class Walking(WalkController):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_positive(self, "task.", "command_seconds", "push_seconds")
+        require_positive(self, "task.", "timestep", "command_seconds", "push_seconds")
         require_within(self, "task.", 0, math.inf, "push_speed", "sensor_noise")
         require_within(self, "task.", 0, 0.5, "max_latency")
         require(
@@ -64,7 +66,7 @@ class Walking(WalkController):
         )
 
     def build(self) -> mujoco.MjSpec:
-        return build_scene(self._adapted_robot, self.ground)
+        return build_scene(self._adapted_robot, self.ground, self.timestep)
 
     def randomize(self, key: jax.Array) -> Terms:
         return self.randomization.draw(key, self.model, self.body)
@@ -223,6 +225,15 @@ class Walking(WalkController):
         touring = dataclasses.replace(self, ground=dataclasses.replace(self.ground, levels=1))
         object.__setattr__(touring, "_touring", True)
         return touring
+
+    def _for_play(self) -> Self:
+        return dataclasses.replace(self, command_seconds=1e30, push_speed=0.0)
+
+    def _command_limits(self) -> tuple[float, float, float]:
+        return self.robot.command_limits
+
+    def _steered(self, world: World, command: jax.Array) -> World:
+        return world.remember(sensors=world.memory["sensors"] | {"command": command})
 
     def _markers(self, world: World) -> jax.Array:
         command = world.memory["sensors"]["command"]

@@ -1,0 +1,1 @@
+"""A policy that runs in real time, in a viewer."""

@@ -1,0 +1,1 @@
+"""report.html. No JAX, since the parent process writes it."""
