@@ -4,7 +4,7 @@ PYTHON ?= $(shell for python in python3.13 python3.12 python3 python3.11; do \
 	&& echo $$python && break; done)
 BIN := .venv/bin
 
-.PHONY: demo test test-slow gpu-check lint
+.PHONY: demo test test-slow gpu-check benchmarks lint
 
 demo: .venv/installed
 	$(BIN)/surefoot train Go1Walk
@@ -17,6 +17,9 @@ test-slow: .venv/installed
 
 gpu-check: .venv/installed
 	$(BIN)/python benchmarks/gpu.py
+
+benchmarks: .venv/installed
+	$(BIN)/python benchmarks/everything.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import os
 import shutil
 import statistics
 import subprocess
@@ -16,6 +15,7 @@ from measuring import REFERENCES, SUREFOOT, json_from
 
 from surefoot.base.files import read_records
 from surefoot.base.layout import RunDirectory
+from surefoot.worker import delivery
 
 ROBOTS, EXAM = REFERENCES / "robots", REFERENCES / "walk_exam.py"
 GO1 = "unitree_go1/scene.xml"
@@ -45,6 +45,7 @@ class Watched:
     first_update: float | None = None
     policies: dict[float, bytes] = dataclasses.field(default_factory=dict)
     """Each best policy, by when it was on disk."""
+    exported: float | None = None
     ended: float = 0.0
 
     @property
@@ -59,10 +60,7 @@ class Watched:
             shutil.copy(self.run.config, then.config)
             then.best.parent.mkdir()
             then.best.write_bytes(self.policies[moment])
-            on_cpu = os.environ | {"JAX_PLATFORMS": "cpu"}
-            subprocess.run(
-                [*SUREFOOT, "export", folder], env=on_cpu, check=True, capture_output=True
-            )
+            delivery.export(then, None)
             return shutil.move(then.policy, file)
 
 
@@ -82,7 +80,11 @@ def watch(
             now = round(time.monotonic() - started, 1)
             with contextlib.suppress(FileNotFoundError):
                 if seen.first_update is None and seen.run.metrics.stat().st_size:
-                    seen.first_update = now
+                    # An update's line is written after its evaluation.
+                    evaluating = read_records(seen.run.metrics)[0]["time/evaluating"]
+                    seen.first_update = round(now - evaluating, 1)
+                if seen.exported is None and seen.run.policy.exists():
+                    seen.exported = now
                 if (changed := seen.run.best.stat().st_mtime_ns) != last:
                     seen.policies[now], last = seen.run.best.read_bytes(), changed
             if seen.first_update and now > seen.first_update + seconds:

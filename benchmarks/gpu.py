@@ -7,6 +7,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import jax
 import tyro
 from exam import EXAM, Watched, examine, walks, watch
 from measuring import cold_cache, json_from, report, report_setting
@@ -25,12 +26,10 @@ DEVICE = "import jax, json; print(json.dumps(jax.devices()[0].device_kind))"
 def seconds_to_walk(seen: Watched) -> float | None:
     """Of training, until the first best policy that passes the exam."""
 
-    def passes(moment: float) -> bool:
-        return walks(examine(seen.export(moment, seen.run.path / f"{moment}.onnx")))
-
+    files = [seen.export(moment, seen.run.path / f"{moment}.onnx") for moment in seen.policies]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for moment, passed in zip(seen.policies, pool.map(passes, seen.policies), strict=True):
-            if passed:
+        for moment, score in zip(seen.policies, pool.map(examine, files), strict=True):
+            if walks(score):
                 pool.shutdown(cancel_futures=True)
                 return round(moment - (seen.first_update or 0), 1)
     return None
@@ -41,6 +40,7 @@ def main(seconds: float = 45, rehearse: bool = False, tests: bool = True) -> Non
     seconds: Of training on each engine.
     rehearse: Go through it all on a CPU, with a few worlds. The figures then mean nothing.
     """
+    jax.config.update("jax_platforms", "cpu")  # this process only exports
     device = json_from(sys.executable, "-c", DEVICE)
     if device == "cpu" and not rehearse:
         raise SystemExit("JAX finds no GPU. `surefoot doctor` says why; --rehearse needs none.")

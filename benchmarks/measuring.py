@@ -5,6 +5,7 @@ import importlib.metadata
 import json
 import os
 import platform
+import re
 import subprocess
 import sys
 import tempfile
@@ -28,7 +29,16 @@ def report(**figures: object) -> None:
 
 def report_setting(**more: object) -> None:
     versions = {name: importlib.metadata.version(name) for name in ("jax", "mujoco")}
-    report(python=platform.python_version(), cores=machine.cores(), **versions, **more)
+    cpuinfo = Path("/proc/cpuinfo")
+    named = cpuinfo.exists() and re.search(r"model name\s*: (.*)", cpuinfo.read_text())
+    processor = named[1] if named else platform.processor() or platform.machine()
+    report(
+        processor=processor,
+        cores=machine.cores(),
+        python=platform.python_version(),
+        **versions,
+        **more,
+    )
 
 
 @contextlib.contextmanager
@@ -44,7 +54,9 @@ def install_peer(packages: Sequence[str], folder: Path) -> Path:
     """The interpreter of a new environment."""
     uv, python = [sys.executable, "-m", "uv", "--quiet"], folder / "bin/python"
     subprocess.run([*uv, "venv", "--python", sys.executable, folder], check=True)
-    subprocess.run([*uv, "pip", "install", "--python", python, *packages], check=True)
+    subprocess.run(
+        [*uv, "pip", "install", "--compile-bytecode", "--python", python, *packages], check=True
+    )
     return python
 
 

@@ -1,80 +1,101 @@
-"""Go1Walk's training steps/s and where its time goes, beside MuJoCo Playground's on its own Go1."""
+"""Training speed and time to the first update, beside MuJoCo Playground's Go1 and bare physics."""
 
 import statistics
 import tempfile
 import time
 from pathlib import Path
+from typing import Literal
 
-import jax
 import numpy as np
 import tyro
-from measuring import REFERENCES, install_peer, json_from, report, report_setting
+from exam import watch
+from measuring import REFERENCES, cold_cache, install_peer, json_from, report, report_setting
+from mujoco.batch import Batch
 
 import surefoot
-from surefoot.physics import native
-from surefoot.runs.assembly import make_env, make_learner
-from surefoot.runs.config import new_config
+from surefoot.base import machine
+from surefoot.base.files import read_records
 
+JOYSTICK = "Go1JoystickFlatTerrain"
+# Playground's networks and batches. Its matrix products are JAX's default.
+AS_THE_PEER = [
+    *(
+        "--num_envs=8192",
+        "--num_updates_per_batch=4",
+        "--num_minibatches=32",
+        "--precision=default",
+    ),
+    *("--policy_hidden_layer_sizes=512,256,128", "--value_hidden_layer_sizes=512,256,128"),
+    *("--learner.symmetry=false", "--learner.activation=swish"),
+]
 # The newest set on which Playground trains.
 PLAYGROUND = [
     *("playground==0.2.0", "brax==0.14.2", "jax==0.9.2", "mujoco==3.6.0", "mujoco-mjx==3.6.0"),
     *("warp-lang<1.13", "flax<0.12.7", "orbax-checkpoint<0.11.35"),
 ]
-UPDATES = 60
 
 
-def surefoot_rate(scratch: Path) -> float:
+def ours(task: str, flags: list[str], seconds: float) -> dict[str, float]:
     """The median of a real, supervised run's updates. Like the peer's, without evaluation."""
-    steps = UPDATES * 512 * 24
-    run = surefoot.train("Go1Walk", steps=steps, out=scratch / "run", video=False, quiet=True)
-    return statistics.median(line["time/steps_per_second"] for line in run.metrics)
+    with cold_cache() as environment, tempfile.TemporaryDirectory() as out:
+        seen = watch([task, *flags], Path(out), environment, seconds)
+        lines = read_records(seen.run.metrics)[1:]
+        size = lines[1]["step"] - lines[0]["step"]
+        shares = [
+            each.get("time/physics", 0) * each["time/steps_per_second"] / size for each in lines
+        ]
+        return {
+            "steps_per_second": seen.steps_per_second,
+            "first_update": seen.first_update,
+            "share_in_physics": round(statistics.median(shares), 2),
+        }
 
 
-def time_shares() -> dict[str, float]:
-    seconds = dict.fromkeys(("physics", "rollout", "learner"), 0.0)
-
-    def timed(name, function):
-        def call(*arguments):
-            started = time.perf_counter()
-            result = function(*arguments)
-            seconds[name] += time.perf_counter() - started
-            return result
-
-        return call
-
-    for method in ("step", "forward"):
-        setattr(native._Simulator, method, timed("physics", getattr(native._Simulator, method)))
-    config = new_config("Go1Walk", {})
-    learner = make_learner(config, make_env(config, config.learner.worlds))
-    collect, improve = learner._collect, learner._improve
-    learner._collect = timed("rollout", lambda *given: jax.block_until_ready(collect(*given)))
-    learner._improve = timed("learner", lambda *given: jax.block_until_ready(improve(*given)))
-    state = learner.init(0)
-    for update in range(21):
-        if update == 1:  # the first one compiles
-            seconds.update(dict.fromkeys(seconds, 0.0))
-        state, _ = learner.update(state, np.float32(0), np.float32(1))
-    seconds["rollout"] -= seconds["physics"]
-    return {name: round(spent / sum(seconds.values()), 2) for name, spent in seconds.items()}
+def bare_physics(task: surefoot.Task, worlds: int = 512) -> float:
+    """Control steps a second of `mujoco.batch` alone, with robots that stand and fidget."""
+    batch, rng = Batch(task.model, worlds, machine.cores()), np.random.default_rng(0)
+    batch.qpos[:, 2], batch.qpos[:, 7:], seconds = 0.29, task.actions.offset, []
+    for _ in range(100):
+        batch.ctrl = task.actions.offset + rng.normal(0, 0.05, batch.ctrl.shape)
+        started = time.perf_counter()
+        batch.step(nstep=task.substeps)
+        seconds.append(time.perf_counter() - started)
+    return worlds / statistics.median(seconds)
 
 
-def playground_rate(scratch: Path) -> dict:
-    python = install_peer(PLAYGROUND, scratch / "peer")
+def playground(scratch: Path, impl: str | None) -> dict:
+    python = install_peer(PLAYGROUND + ["jax[cuda12]==0.9.2"] * bool(impl), scratch / "peer")
     (package,) = scratch.glob("peer/lib/*/site-packages/mujoco_playground")
     if (REFERENCES / "robots").is_dir():  # otherwise Playground downloads Menagerie
         (package / "external_deps").mkdir(exist_ok=True)
         (package / "external_deps/mujoco_menagerie").symlink_to(REFERENCES / "robots")
-    return json_from(python, Path(__file__).with_name("playground_go1.py"))
+    script, started = Path(__file__).with_name("playground_go1.py"), time.time()
+    figures = json_from(python, script, impl or "jax", 20 if impl else 1)
+    first = round(figures.pop("first_epoch_ended") - started, 1)
+    return figures | {"first_update": first}
 
 
-def main(peer: bool = True) -> None:
+def main(impl: Literal["jax", "warp"] | None = None, seconds: float = 20) -> None:
+    """Args:
+    impl: On a GPU, the engine for both sides. Surefoot then has the peer's networks and batches.
+    """
     report_setting()
     with tempfile.TemporaryDirectory() as scratch:
-        ours = surefoot_rate(Path(scratch))
-        report(steps_per_second=round(ours), shares=time_shares())
-        if peer:
-            theirs = playground_rate(Path(scratch))
-            report(peer=theirs, ratio=round(ours / theirs["steps_per_second"], 1))
+        theirs = playground(Path(scratch), impl)
+    rate, first = theirs.pop("steps_per_second"), theirs.pop("first_update")
+    flags = [f"--impl={impl}", *AS_THE_PEER] if impl else []
+    for task in (JOYSTICK,) if impl else ("Go1Walk", JOYSTICK):
+        figures = ours(task, flags, seconds)
+        if not impl:
+            bare = bare_physics(getattr(surefoot, task)())
+            figures["share_of_bare_physics"] = round(figures["steps_per_second"] / bare, 2)
+        ratios = {
+            "times_as_fast": round(figures["steps_per_second"] / rate, 1),
+            "times_sooner": round(first / figures["first_update"], 1),
+        }
+        report(trainer=f"Surefoot, {task}", **ratios, **figures)
+    name = ", ".join(f"{package} {version}" for package, version in theirs.items())
+    report(trainer=f"{JOYSTICK} in {name}", steps_per_second=rate, first_update=first)
 
 
 if __name__ == "__main__":

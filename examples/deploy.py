@@ -14,6 +14,7 @@ import mujoco
 import numpy as np
 import onnxruntime
 
+INPUTS = {"joint_pos", "joint_vel", "gyro", "gravity", "command", "memory"}
 RAMP_SECONDS = 2.0
 MOST_TILT = math.radians(50)
 OLDEST_READING = 0.05  # in s
@@ -39,11 +40,16 @@ class Policy:
     def __init__(self, file: str) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # a pool's wake-ups would make the loop's timing uneven
-        self.session = onnxruntime.InferenceSession(file, options)
+        try:
+            self.session = onnxruntime.InferenceSession(file, options)
+        except Exception as error:  # ONNX Runtime's errors share no other base
+            raise UnsafeError(f"{file} is missing or damaged ({error})") from None
+        if {each.name for each in self.session.get_inputs()} != INPUTS:
+            raise UnsafeError("this is no walking policy, or it needs cameras")
         stored = self.session.get_modelmeta().custom_metadata_map
         self.about = {key: json.loads(value) for key, value in stored.items()}
-        if self.about.get("contract_version") != 1 or not {"kp", "self_test"} <= stored.keys():
-            raise UnsafeError("this is no walking policy with a self-test. Export the run again")
+        if self.about.get("contract_version") != 1 or "self_test" not in stored:
+            raise UnsafeError("it has no self-test, or another contract. Export the run again")
         self._test_itself()
         self.memory = np.zeros_like(self.about["self_test"]["inputs"]["memory"][:1], np.float32)
 
@@ -171,6 +177,8 @@ def main() -> None:
         control(robot, policy, np.array(flags.command), flags.seconds)
     except UnsafeError as error:
         raise SystemExit(f"Stopped, with the motors limp: {error}.") from None
+    except (KeyError, ValueError) as error:  # from MuJoCo
+        raise SystemExit(f"Give the policy's own robot, and its --imu site: {error}") from None
     print("Ended at x = {:.2f} m, y = {:.2f} m.".format(*robot.data.qpos[:2]))
 
 

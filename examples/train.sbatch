@@ -15,10 +15,11 @@
 run=${1:?Name the run directory, then the task and its flags.}
 shift
 
+# BOTH holds any flags that a run does not store, as in: BOTH=--require-gpu sbatch ...
 if [ -f "$run/config.json" ]; then
-  srun surefoot resume "$run"
+  srun surefoot resume "$run" ${BOTH-}
 else
-  srun surefoot train "$@" --out "$run"
+  srun surefoot train "$@" --out "$run" ${BOTH-}
 fi
 status=$?
 

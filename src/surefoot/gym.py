@@ -103,7 +103,7 @@ class Env(gymnasium.Env[Any, np.ndarray]):
         return seen, float(reward), bool(terminated), bool(truncated), info
 
     def render(self) -> None:
-        raise InputError("This environment does not render. `surefoot play` films a run.")
+        raise InputError("This environment does not render. `surefoot play` shows a run.")
 
 
 class VectorEnv(gymnasium.vector.VectorEnv[Any, np.ndarray, np.ndarray]):

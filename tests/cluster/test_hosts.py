@@ -101,6 +101,13 @@ def test_a_signal_to_one_host_stops_both_and_a_replay_comes_back_to_both(hosts, 
     assert_same_run(tmp_path / "run", tmp_path / "calm")
 
 
+@pytest.mark.slow
+def test_each_host_puts_an_mjx_model_on_its_own_device(hosts, tmp_path, playground):
+    line = ["train", "brax_envs:Slider", *SMALL_FLAGS, "--steps", 1, "--out", tmp_path / "run"]
+    statuses, errors = endings(hosts(line, line))
+    assert statuses == [0, 0], errors
+
+
 def test_hosts_with_different_configs_are_told_the_difference(hosts, tmp_path):
     line = [*TRAIN, "--out", tmp_path / "run"]
     statuses, errors = endings(hosts(line, [*line, "--seed", 7]))
@@ -188,6 +195,21 @@ def test_hosts_that_see_the_same_gpus_divide_them():
 )
 def test_the_coordinator_is_a_steps_first_node(nodes, first):
     assert slurm.first_node(nodes) == first
+
+
+def test_a_task_that_the_others_never_join_trains_alone_and_waits_only_once(monkeypatch):
+    step = {
+        "STEP_NUM_TASKS": 2,
+        "PROCID": 0,
+        "STEP_NUM_NODES": 1,
+        "STEP_ID": 1,
+        "JOB_ID": os.getpid(),
+    }
+    for name, value in step.items():
+        monkeypatch.setenv(f"SLURM_{name}", str(value))
+    cluster, notes = surefoot.Cluster(join_timeout=1), []
+    assert all(slurm.with_slurm(cluster, "run", "", notes.append) == cluster for _ in range(2))
+    assert ["Waiting" in note for note in notes] == [True, False]
 
 
 SRUN = """#!/bin/bash

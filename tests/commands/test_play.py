@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import socket
+from concurrent import futures
 from pathlib import Path
 
 import numpy as np
@@ -68,11 +69,19 @@ def test_a_browser_on_loopback_steers_the_robot_and_sees_new_policies(page, tmp_
     assert (busy.returncode, f"Port {port} is in use" in busy.stderr) == (2, True)
 
     with start("play", run.path, "--viewer", "browser", "--port", port) as process:
+        pool = futures.ThreadPoolExecutor(1)
         try:
             page.set_viewport_size({"width": 480, "height": 320})
             page.goto(re.search(r"http://\S+", line_with("Open", process))[0])
             sockets = worker_of(process).net_connections()
             assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+
+            steered = pool.submit(line_with, "Forward +", process)
+            for _ in range(200):  # until the page has loaded
+                page.keyboard.press("w", delay=300)
+                if futures.wait([steered], 0.3).done:
+                    break
+            assert "Forward +0.30 m/s" in steered.result(0)
 
             policy, notes = arrays.load(run.best)
             arrays.save(run.best, policy, notes | {"step": 12345})

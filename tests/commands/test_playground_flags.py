@@ -43,7 +43,7 @@ def test_a_batch_counts_unrolls():
 
 
 @pytest.mark.parametrize(
-    "flag", ["--use_wandb", "--reward_scaling=2", "--rscope_envs=4", "--domain_randomization"]
+    "flag", ["--use_tb", "--reward_scaling=2", "--rscope_envs=4", "--domain_randomization"]
 )
 def test_a_flag_with_no_meaning_gets_a_note(flag):
     (note,) = understood(f"--env_name=CartpoleBalance {flag}")[2]

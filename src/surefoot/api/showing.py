@@ -61,6 +61,9 @@ def play(
         )
         _play_live(run, seed, convert("viewer", viewer, ViewerName), port, guard, quiet)
         return None
+    require(
+        (viewer, port) == ("auto", 0), "--viewer and --port are for live play. Leave out --video."
+    )
     config = override(VideoConfig(Path(video), seconds, size, camera, seed), {"renderer": renderer})
     arguments = {"task": run._task, "video": config}
     launch("watching.film", run._directory, arguments, guard=guard, quiet=quiet)

@@ -9,7 +9,7 @@ from typing import Any
 
 from surefoot.api.display import Display
 from surefoot.base.errors import SurefootError, require
-from surefoot.base.files import write_atomically
+from surefoot.base.files import Record, encode_record, read_records, write_atomically
 from surefoot.base.layout import RunDirectory
 from surefoot.deliver.report.page import REFRESH_SECONDS, report_page
 
@@ -22,6 +22,8 @@ _SHARE_OF_TIME = 0.01
 @contextlib.contextmanager
 def tracked(directory: RunDirectory, project: str | None) -> Iterator[OnUpdate]:
     """The report and, with a project, Weights & Biases. Neither can stop the run."""
+    if project is None and importlib.util.find_spec("wandb"):
+        project = _known_to_wandb(directory).get("project")
     wandb, due = None if project is None else _WeightsAndBiases(directory, project), 0.0
 
     def on_update(step: int, metrics: Mapping[str, float]) -> None:
@@ -48,6 +50,10 @@ def refresh_report(directory: RunDirectory, *, live: bool = False) -> None:
         write_atomically(directory.report, report_page([directory], live=live))
 
 
+def _known_to_wandb(directory: RunDirectory) -> Record:
+    return next(iter(read_records(directory.wandb)), {})
+
+
 class _WeightsAndBiases:
     def __init__(self, directory: RunDirectory, project: str) -> None:
         require(
@@ -56,7 +62,7 @@ class _WeightsAndBiases:
         )
         self._entity, _, self._project = project.rpartition("/")
         require(self._project, f"--wandb must be PROJECT or ENTITY/PROJECT, not {project!r}.")
-        self._directory, self._given_up = directory, False
+        self._directory, self._name, self._given_up = directory, project, False
         self._run: Any = None
 
     def log(self, step: int, metrics: Mapping[str, float]) -> None:
@@ -74,20 +80,22 @@ class _WeightsAndBiases:
         """Only after the first update, since the worker writes the config."""
         import wandb
 
-        stored, identity = self._directory.read_config(), self._directory.path / "wandb" / "id"
-        if not identity.exists():
-            write_atomically(identity, uuid.uuid4().hex.encode())
+        stored = self._directory.read_config()
+        identity = _known_to_wandb(self._directory).get("id", uuid.uuid4().hex)
+        write_atomically(
+            self._directory.wandb, encode_record({"project": self._name, "id": identity})
+        )
         run = wandb.init(
             entity=self._entity or None,
             project=self._project,
             name=self._directory.path.absolute().name,
-            id=identity.read_text(),
+            id=identity,
             resume="allow",
             config={"task": stored["task"], **stored["options"]},
             allow_val_change=True,
             dir=self._directory.path,
             reinit="create_new",
-            settings=wandb.Settings(console="off"),
+            settings=wandb.Settings(console="off", init_timeout=20, login_timeout=20),
         )
         # Its own step may never go back, as ours does after a restart.
         run.define_metric("*", step_metric="step")

@@ -35,6 +35,7 @@ class RunDirectory:
         self.policy = self.path / "policy.onnx"
         self.video = self.path / "rollout.mp4"
         self.report = self.path / "report.html"
+        self.wandb = self.path / "wandb" / "run.json"
         self.output = self.path / "output.log"
         self.lock = self.path / ".lock"
 

@@ -5,24 +5,40 @@ import os
 import re
 from collections.abc import Callable
 
+from surefoot.base.errors import SurefootError, require
 from surefoot.cluster.config import Cluster
 from surefoot.cluster.meeting import meet
 
 # Below the ports that Linux hands out by itself.
 _PORTS = range(20_000, 32_000)
+# Steps whose tasks have turned out to work apart, and may drift as far as they like.
+_APART: set[str | None] = set()
 
 
 def with_slurm(
     cluster: Cluster, directory: str | None, job: str, note: Callable[[str], None]
 ) -> Cluster:
-    """The step's tasks as one cluster, unless each was given a run of its own, as in a sweep."""
+    """The step's tasks as one cluster, if all of them were given the same run."""
     found = None if cluster.hosts else _step(cluster)
-    if found is None:
+    if found is None or found.coordinator in _APART:
         return cluster
-    cards = meet(found, "sweep", {"directory": directory, "job": job})
-    if len({card["directory"] or card["job"] for card in cards}) < len(cards):
+    note(f"Waiting for the {found.hosts} tasks of this SLURM step. --hosts 1 would train alone.")
+    try:
+        cards = meet(found, "sweep", {"directory": directory, "job": job})
+    except SurefootError:
+        _APART.add(found.coordinator)
+        note("Not all of them started a run, so this one trains alone.")
+        return cluster
+    runs = len({card["directory"] or card["job"] for card in cards})
+    if runs == 1:
         return found
-    note("Each task of this SLURM step has its own run, so they train apart.")
+    require(
+        runs == len(cards),
+        f"The {len(cards)} tasks of this SLURM step name {runs} runs. Give all the same --out, or "
+        "each its own.",
+    )
+    _APART.add(found.coordinator)
+    note("Each has its own run, so they train apart.")
     return cluster
 
 
@@ -35,7 +51,7 @@ def _step(cluster: Cluster) -> Cluster | None:
         name = first_node(os.environ["SLURM_STEP_NODELIST"]) if nodes > 1 else "127.0.0.1"
     except (KeyError, ValueError):
         return None
-    if hosts == 1:
+    if hosts == 1 or "SLURM_PTY_PORT" in os.environ:  # only one task has the terminal
         return None
     port = _PORTS[(job + 997 * step) % len(_PORTS)]
     return dataclasses.replace(cluster, coordinator=f"{name}:{port}", hosts=hosts, host=host)

@@ -94,9 +94,10 @@ def translate(flags: dict[str, Any], task: str | None, out: Path | None, note: N
         os.environ["WARP_CACHE_PATH"] = cache
     job = Job(task, out, play_only=flags.pop("play_only", False))
     if flags.pop("use_wandb", False):
-        job.wandb = "mjxrl"  # the project that Playground logs to
+        job.wandb = "mjxrl"
+        note("--use_wandb is taken as --wandb mjxrl, the project that Playground logs to.")
     if (videos := convert("--num_videos", flags.pop("num_videos", 1), int)) > 1:
-        note("--num_videos is taken as 1. `surefoot play DIR --seed N` films other episodes.")
+        note("--num_videos is taken as 1. `surefoot play DIR --video FILE --seed N` films more.")
     elif videos < 1:
         job.options["video"] = False
     if path := flags.pop("load_checkpoint_path", None):
@@ -111,7 +112,10 @@ def translate(flags: dict[str, Any], task: str | None, out: Path | None, note: N
     if flags.keys() & {"logdir", "suffix"} and out:
         note("--logdir and --suffix are ignored: --out names the run's directory.")
     elif flags.keys() & {"logdir", "suffix"}:
-        parts = name or "run", time.strftime("%Y%m%d-%H%M%S"), flags.get("suffix")
+        # The tasks of a SLURM step must come to the same name.
+        step = [os.environ.get(f"SLURM_{part}_ID") for part in ("JOB", "STEP")]
+        moment = step if all(step) else [time.strftime("%Y%m%d-%H%M%S")]
+        parts = name or "run", *moment, flags.get("suffix")
         job.out = Path(flags.get("logdir", "logs"), "-".join(filter(None, parts)))
     return job
 
@@ -152,6 +156,15 @@ def _continuing(job: Job, path: Path, flags: dict[str, Any], note: Note) -> Job:
             f"{path} is not in a Surefoot run. Brax's checkpoints hold another kind of policy, so "
             "leave out --load_checkpoint_path, and train anew."
         )
+    require(
+        not job.out,
+        f"--load_checkpoint_path continues {run.path} in place. Copy it to {job.out} and name the "
+        "copy, or leave out --out.",
+    )
+    if job.task:
+        note(f"{job.task} is ignored: {run.path} keeps its own task.")
+    if path.is_file():
+        note(f"{run.path} goes on from its newest checkpoint, whichever is named.")
     job.earlier_run = run.path
     if "num_timesteps" in flags and not job.play_only:  # Brax counts from the checkpoint
         done = max((line["step"] for line in read_records(run.metrics)), default=0)

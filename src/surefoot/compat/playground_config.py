@@ -47,6 +47,8 @@ def translate_overrides(
         require(impl in ENGINES, f"impl must be jax or warp, not {impl!r}.")
         options["physics"] = ENGINES[impl]
     if ":" in task:
+        if "action_repeat" in rest:  # or the published setting would win
+            options["task.action_repeat"] = rest["action_repeat"]
         return task, options | ({"task.config_overrides": json.dumps(rest)} if rest else {})
 
     name, names = task.lower(), dict(_ANY_TASK)

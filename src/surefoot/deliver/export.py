@@ -127,9 +127,10 @@ def _self_test(
     rng = np.random.default_rng(0)
     inputs = {n: np.float32(rng.integers(-32, 32, (3, *shape)) / 64) for n, shape in shapes.items()}
     if "gravity" in inputs:
-        inputs["gravity"] += np.float32([0, 0, -1])
+        inputs["gravity"] += np.array([0, 0, -1], np.float32)
     program = Program(jax.vmap(function), "least")
-    program.prepare(inputs)
+    with jax.default_matmul_precision("highest"):
+        program.prepare(inputs)
     outputs = jax.device_get(program(inputs))
     is_finite = all(np.isfinite(output).all() for output in outputs.values())
     return {"self_test": {"inputs": inputs, "outputs": outputs}} if is_finite else {}

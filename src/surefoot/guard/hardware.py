@@ -118,3 +118,9 @@ def visible_cards() -> list[str]:
         return [card.strip() for card in visible.split(",") if card.strip() not in ("", "-1")]
     hardware = read_hardware()
     return [str(index) for index in range(len(hardware.gpus) or bool(hardware.jetson))]
+
+
+def card_identities() -> str:
+    """Under a scheduler, each of several processes may see a card of its own as number 0."""
+    program = shutil.which("nvidia-smi")
+    return _query(program, ("uuid",), 10)[1] if program else ""

@@ -42,3 +42,11 @@ def kl_divergence(
 ) -> jax.Array:
     spread = (jnp.exp(2 * old_log_std) + jnp.square(old_mean - mean)) * jnp.exp(-2 * log_std)
     return (log_std - old_log_std + (spread - 1) / 2).sum(-1)
+
+
+def roughness(actions: jax.Array) -> jax.Array:
+    """Of (horizon, worlds, actions). The jumps at restarts are too few to matter.
+
+    A reward for smoothness would mostly measure the exploration noise, which this leaves out.
+    """
+    return jnp.abs(jnp.diff(actions, n=2, axis=0)).sum(-1).mean()

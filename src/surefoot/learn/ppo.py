@@ -16,7 +16,7 @@ from surefoot import shards
 from surefoot.base.errors import require
 from surefoot.envs.env import Env, Observation, Transition, summarize
 from surefoot.learn.encoder import PixelNetwork
-from surefoot.learn.estimates import advantages, kl_divergence, log_probability
+from surefoot.learn.estimates import advantages, kl_divergence, log_probability, roughness
 from surefoot.learn.learner import (
     DeviceLearner,
     Knobs,
@@ -174,11 +174,16 @@ class PPO(DeviceLearner):
         agent, samples = _prepare(before, rollout, knobs)
         scheduled = {
             "entropy_bonus": knobs["entropy_bonus"] * remaining,
+            "smoothness": knobs["smoothness"] * jnp.where(span > 0, 1 - remaining, 1),
             "target_kl": knobs["target_kl"] * (0.2 + 0.8 * remaining) * pace**2,
             "learning_rate": knobs["learning_rate"] * pace,
         }
+        each, spare = divmod(self.env.worlds, config.minibatches)
         learn = functools.partial(
-            _gradient_step, old_log_std=agent.log_std, knobs=knobs | scheduled
+            _gradient_step,
+            old_log_std=agent.log_std,
+            knobs=knobs | scheduled,
+            whole_worlds=0 if spare or config.horizon < 3 else each,
         )
         minibatches = jax.tree.map(functools.partial(_deal, hands=config.minibatches), samples)
         agent, metrics = jax.lax.scan(
@@ -249,7 +254,7 @@ def _prepare(agent: Agent, rollout: Rollout, knobs: Knobs) -> tuple[Agent, Sampl
 
 
 def _gradient_step(
-    agent: Agent, batch: Samples, *, old_log_std: jax.Array, knobs: Knobs
+    agent: Agent, batch: Samples, *, old_log_std: jax.Array, knobs: Knobs, whole_worlds: int
 ) -> tuple[Agent, Metrics]:
     """One gradient step for the actor and one for the critic."""
 
@@ -262,6 +267,8 @@ def _gradient_step(
         gain = jnp.minimum(ratio * batch.advantage, clipped * batch.advantage)
         loss = -jnp.mean(batch.weight * gain) - knobs["entropy_bonus"] * log_std.sum()
         metrics = {"ppo/kl": jnp.mean(kl_divergence(batch.mean, old_log_std, mean, log_std))}
+        if whole_worlds:
+            loss += knobs["smoothness"] * roughness(mean.reshape(-1, whole_worlds, mean.shape[-1]))
         if guess is not None:
             error = jnp.mean(batch.weight[:, None] * (guess - batch.critic_input) ** 2)
             loss += knobs["state_loss_weight"] * error

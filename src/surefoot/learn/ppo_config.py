@@ -43,7 +43,10 @@ class PPOConfig(LearnerConfig):
     entropy_bonus: float = 0.0
     """Weight of the entropy, summed over actions, in the objective."""
     anneal_steps: int = 0
-    """If above 0, the entropy bonus falls to 0 and target_kl to a fifth over this many steps."""
+    """If above 0, over this many steps the entropy bonus falls to 0, target_kl falls to a fifth,
+    and smoothness rises from 0."""
+    smoothness: float = 0.0
+    """Weight of the actions' second differences, where the worlds divide among the minibatches."""
     max_gradient_norm: float = 1.0
     """The actor's and the critic's gradients are each clipped to this."""
     initial_std: float = 0.5
@@ -72,7 +75,7 @@ class PPOConfig(LearnerConfig):
     _algo: ClassVar[str] = "ppo"
     _knobs: ClassVar[tuple[str, ...]] = (
         *("discount", "gae_lambda", "clip", "learning_rate", "target_kl", "entropy_bonus"),
-        *("anneal_steps", "max_gradient_norm", "initial_std", "state_loss_weight"),
+        *("anneal_steps", "max_gradient_norm", "initial_std", "state_loss_weight", "smoothness"),
     )
 
     def __post_init__(self) -> None:
@@ -81,7 +84,9 @@ class PPOConfig(LearnerConfig):
         require_within(self, "learner.", 0, 1, "discount", "gae_lambda")
         require_within(self, "learner.", MIN_STD, 1, "initial_std")
         require_within(self, "learner.", 0, math.inf, "entropy_bonus", "anneal_steps")
-        require_within(self, "learner.", 0, math.inf, "target_kl", "state_loss_weight")
+        require_within(
+            self, "learner.", 0, math.inf, "target_kl", "state_loss_weight", "smoothness"
+        )
         require_positive(self, "learner.", "time_limit")
         require_widths(self, "learner.", "actor_layers", "critic_layers", "gru_layers")
         require_within(self, "learner.", 1, 1000, "history")

@@ -1,8 +1,10 @@
 """MuJoCo XLA: physics as JAX code, on any device."""
 
 import contextlib
+import functools
 import io
 from collections.abc import Iterable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +18,21 @@ from surefoot.physics.portable import without_solver_library
 with contextlib.redirect_stdout(io.StringIO()):  # it announces that Warp is missing
     from mujoco import mjx
 
-__all__ = ["MjxEngine", "ThroughMjx", "mjx"]
+__all__ = ["MjxEngine", "ThroughMjx", "keep_to_this_host", "mjx"]
+
+
+@functools.cache
+def keep_to_this_host() -> None:
+    """MJX's default device is host 0's, and other people's environments name no other."""
+
+    def here(function: Any, *arguments: Any, **named: Any) -> Any:
+        if len(arguments) == 1 and not named.get("device"):
+            named |= {"device": jax.local_devices()[0], "impl": named.get("impl") or "jax"}
+        return function(*arguments, **named)
+
+    if jax.process_count() > 1:
+        for name in ("put_model", "make_data"):
+            setattr(mjx, name, functools.partial(here, getattr(mjx, name)))
 
 
 class ThroughMjx(Engine):
@@ -27,6 +43,7 @@ class ThroughMjx(Engine):
 
     def __init__(self, model: mujoco.MjModel, fields: tuple[str, ...], impl: str) -> None:
         super().__init__(model, fields)
+        keep_to_this_host()
         if model.nhistory:
             raise self._unsupported("it ignores the delays of actuators and sensors")
         try:
@@ -86,7 +103,7 @@ class MjxEngine(ThroughMjx):
         except NotImplementedError as error:
             raise self._unsupported(str(error)) from None
         self._step = jax.vmap(self._step_world)
-        self._forward = jax.vmap(lambda *world: self._refreshed(*world, blank=self._blank))
+        self._forward = jax.vmap(functools.partial(self._refreshed, blank=self._blank))
         if portable:
             self._step = without_solver_library(self._step)
             self._forward = without_solver_library(self._forward)

@@ -10,6 +10,7 @@ import numpy as np
 import warp
 from mujoco.mjx.third_party.mujoco_warp import OverflowType
 
+from surefoot.base.errors import require
 from surefoot.physics.engine import OVERFLOWED, Fields, out_of_bounds
 from surefoot.physics.mjx import ThroughMjx, mjx
 
@@ -20,6 +21,8 @@ _OUT_OF_ROOM = int(
     | OverflowType.NARROWPHASE
     | OverflowType.CCD
 )
+# More room does not mend these, so Warp is left to warn of them.
+_WARNED_OF = int(OverflowType.CONTACT_MATCH | OverflowType.EPA_HORIZON | OverflowType.TACTILE)
 # Warp places the geoms that do not move only once, from the nominal model.
 _PLACED_ONCE = ("geom_pos", "geom_quat", "body_pos", "body_quat")
 _SENSOR_MASKS = ("sensor_plain_types", "sensor_maybe_plain_types", "sensor_delayed_types")
@@ -34,8 +37,6 @@ class WarpEngine(ThroughMjx):
     def __init__(
         self, model: mujoco.MjModel, fields: tuple[str, ...], *, contact_room: float = 1.0
     ) -> None:
-        if model.nhfield:
-            raise self._unsupported("on height fields it finds deep contacts that are not there")
         quieten()
         super().__init__(model, fields, "warp")
         self._model = mended(self._model)
@@ -78,10 +79,14 @@ class WarpEngine(ThroughMjx):
 
 
 def mended(model: mjx.Model) -> mjx.Model:
-    """Quiet about overflows, which `trouble` reports, and able to take every kind of sensor."""
+    """Quiet about the overflows that `trouble` reports, and able to take every kind of sensor."""
+    require(
+        not model.nhfield,
+        "On height fields, the warp engine finds contacts that are not there. Use --physics mjx.",
+    )
     # JAX refuses a Python int above 2^31, which these are with a frame-velocity or later sensor.
     masks = {f"_impl.{name}": np.int64(getattr(model._impl, name)) for name in _SENSOR_MASKS}
-    return model.tree_replace(masks | {"opt._impl.warn_overflow": 0})
+    return model.tree_replace(masks | {"opt._impl.warn_overflow": _WARNED_OF})
 
 
 def trouble(blew_up: jax.Array, overflow: jax.Array) -> jax.Array:

@@ -12,7 +12,7 @@ from surefoot.base.errors import require
 from surefoot.base.files import Record
 from surefoot.cluster.config import Cluster
 from surefoot.cluster.meeting import listening_address, meet, require_alike
-from surefoot.guard.hardware import visible_cards
+from surefoot.guard.hardware import card_identities, visible_cards
 
 _MUST_MATCH = ("surefoot", "jax", "jaxlib", "mujoco", "mujoco-mjx", "equinox", "optax")
 # JAX's own limits leave the others hanging for minutes when a host dies.
@@ -28,7 +28,8 @@ def join(cluster: Cluster) -> None:
     gpus = [] if os.environ.get("JAX_PLATFORMS") == "cpu" else visible_cards()
     facts = {package: importlib.metadata.version(package) for package in _MUST_MATCH}
     facts |= {"--devices": str(cluster.devices), "the number of GPUs": str(len(gpus))}
-    own = {"facts": facts, "seat": [socket.gethostname(), gpus], "asked": messages.fallbacks()}
+    seat = [socket.gethostname(), gpus, card_identities() if gpus else ""]
+    own = {"facts": facts, "seat": seat, "asked": messages.fallbacks()}
     cards = meet(cluster, "training", own)
     require_alike([card["facts"] for card in cards])
 
@@ -55,7 +56,7 @@ def join(cluster: Cluster) -> None:
 
 def own_gpus(cluster: Cluster, cards: list[Record]) -> list[int] | None:
     """Hosts that see the same GPUs of one machine divide them."""
-    machine, gpus = seat = cards[cluster.host or 0]["seat"]
+    machine, gpus, *_ = seat = cards[cluster.host or 0]["seat"]
     if not gpus:
         return None
     sharers = [host for host, card in enumerate(cards) if card["seat"] == seat]

@@ -54,10 +54,7 @@ def play(directory: RunDirectory, task: TaskLike | None, seed: int, port: int | 
                 notice(f"Now playing the policy from step {(step := latest):,}.")
         return f"The policy from step {step:,}"
 
-    def announce(address: str) -> None:
-        notice(f"Open {address} (from another machine, through ssh -L). Ctrl-C ends it.")
-
-    show(session, model, port=port, on_address=announce, refresh=follow)
+    show(session, model, port=port, say=notice, refresh=follow)
 
 
 def _open(directory: RunDirectory, task: TaskLike | None) -> RunConfig:
@@ -66,7 +63,7 @@ def _open(directory: RunDirectory, task: TaskLike | None) -> RunConfig:
     _, config = open_config(directory, task)
     if isinstance(config.task, GymTask):
         raise InputError(
-            "Surefoot cannot film a Gymnasium environment. Run policy.onnx "
+            "Surefoot cannot show a Gymnasium environment. Run policy.onnx "
             "inside gymnasium.wrappers.RecordVideo."
         )
     return config

@@ -35,6 +35,7 @@ class Session:
         self._limits = env.task._command_limits() if isinstance(env, TaskEnv) else None
         self._notches, self._rng = np.zeros(3, int), np.random.default_rng(seed)
         self._reset, self._step = jax.jit(env.reset), jax.jit(self._advance)
+        self._carry: Any
         self._restart()
 
     @property

@@ -32,16 +32,16 @@ _KEYS = {
 class _Panel(plugin.ViewerPlugin):
     """Runs on the viewer's thread, and shares only its public attributes with the simulation's."""
 
-    def __init__(self, orders: tuple[str, ...], on_address: Callable[[str], None]) -> None:
+    def __init__(self, orders: tuple[str, ...], say: Callable[[str], None]) -> None:
         self.given: collections.deque[str] = collections.deque()
         self.lines: list[str] = []
         self.markers = np.zeros((0, 2, 3))
-        self._orders, self._on_address, self._mouse = orders, on_address, ux.UxState()
+        self._orders, self._say, self._mouse = orders, say, ux.UxState()
 
     @messages.handler
     def on_init(self, _: viewer_protocol.ViewerInitEvent) -> None:
         if port := getattr(self.viewer, "port", None):
-            self._on_address(f"http://localhost:{port}/")
+            self._say(f"Open http://localhost:{port}/ (from afar, through ssh -L). Ctrl-C ends it.")
 
     @messages.handler
     def on_model(self, event: messages.ModelEvent) -> None:
@@ -79,7 +79,7 @@ def show(
     model: mujoco.MjModel,
     *,
     port: int | None,
-    on_address: Callable[[str], None],
+    say: Callable[[str], None],
     refresh: Callable[[], str],
 ) -> None:
     """Until the window is closed.
@@ -91,7 +91,7 @@ def show(
     config = viewer_protocol.ViewerConfig(
         title="Surefoot", gfx="" if port is None else "web", http_port=port or 0, private=True
     )
-    panel, data = _Panel(session.orders, on_address), mujoco.MjData(model)
+    panel, data = _Panel(session.orders, say), mujoco.MjData(model)
     due = refreshed = time.monotonic() - 1
     with (
         _naming_a_busy_port(port),
@@ -103,7 +103,8 @@ def show(
             if time.monotonic() >= refreshed + 1:
                 about, refreshed = refresh(), time.monotonic()
             while panel.given:
-                session.obey(panel.given.popleft())
+                session.obey(order := panel.given.popleft())
+                say(f"{order.capitalize()}. {_status(session)[-1]}")
             shown = session.step()
             for name in shown.keys() & set(POSE):
                 getattr(data, name)[:] = shown[name]

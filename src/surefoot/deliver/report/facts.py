@@ -50,7 +50,7 @@ class Facts:
 
     def command(self) -> str:
         """A run from before the changes were recorded gets all its options."""
-        changed = self._config.get("changed", self.options)
+        changed = self._config.get("changed", list(self.options))
         options = {name: self.options[name] for name in changed if name in self.options}
         if self.task.startswith("__main__:"):
             return f"surefoot.train({self.task.partition(':')[2]}, options={options!r})"

@@ -21,6 +21,7 @@ _SECTIONS = {
     "Reward terms, for each step": ("reward/",),
     "Training": ("train/", "ppo/", "sac/", "time/steps_per_second"),
 }
+_INCIDENTAL = ("seed", "video", "checkpoint.")
 _SHOWN_ELSEWHERE = ("eval/return", "eval/best_return")
 
 
@@ -53,18 +54,18 @@ def report_page(directories: Sequence[RunDirectory], *, live: bool = False) -> b
 
 
 def _grouped(runs: list[Facts]) -> list[_Group]:
-    settings = [{"task": run.task, **run.options, "seed": 0} for run in runs]
-    differing = [
-        name
-        for name in dict.fromkeys(itertools.chain(*settings))
-        if len({as_typed(each[name]) for each in settings if name in each}) > 1
+    settings = [
+        {"task": run.task, "algo": "ppo"}
+        | {name: value for name, value in run.options.items() if not name.startswith(_INCIDENTAL)}
+        for run in runs
     ]
     # Between tasks or algorithms, nearly everything differs.
-    kinds = [name for name in ("task", "algo") if name in differing]
+    kinds = [name for name in ("task", "algo") if len({each[name] for each in settings}) > 1]
     members: dict[str, list[Facts]] = {}
     for run, own in zip(runs, settings, strict=True):
         kin = [each for each in settings if all(each.get(k) == own.get(k) for k in kinds)]
-        names = [n for n in differing if n in kinds or any(e.get(n) != own.get(n) for e in kin)]
+        options = dict.fromkeys(itertools.chain(*kin))
+        names = kinds + [n for n in options if any(each.get(n) != own.get(n) for each in kin)]
         label = ", ".join(f"{name} {as_typed(own.get(name))}" for name in names) or run.task
         members.setdefault(label, []).append(run)
     coloured = zip(members.items(), itertools.cycle(COLOURS))

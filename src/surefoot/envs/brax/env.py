@@ -147,6 +147,9 @@ class BraxEnv(Env):
 @functools.lru_cache(maxsize=4)
 def _opened(task: BraxTask, physics: EngineName, room: float) -> tuple[Any, Any, BraxWorld]:
     """Training, evaluation and export share one, since tracing MJX takes seconds."""
+    from surefoot.physics.mjx import keep_to_this_host
+
+    keep_to_this_host()
     if physics == "warp":
         require_warp()
         from surefoot.physics.warp import quieten

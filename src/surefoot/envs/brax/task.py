@@ -66,16 +66,18 @@ class BraxTask:
             f"Surefoot renders only its own tasks, so {name} cannot have vision. See "
             "CartpoleBalancePixels, and --task.pixels.cameras.",
         )
-        for size in {*BUFFERS} & known.keys() if impl == "warp" else ():
-            if usual := overrides.get(size, known[size]):
-                overrides[size] = math.ceil(contact_room * usual)
         with blaming(self, "__init__"):
             if config is not None:
                 config.update_from_flattened_dict(
                     overrides | ({"impl": impl} if "impl" in known else {})
                 )
             env = self.make(config)
-        return env, getattr(env, "_config", config)
+        config = getattr(env, "_config", config)
+        # Only now, since some set their own sizes. They read them at every reset.
+        for size in {*BUFFERS} & known.keys() if impl == "warp" and contact_room != 1 else ():
+            if config[size] is not None:
+                config[size] = math.ceil(contact_room * max(config[size], 1))
+        return env, config
 
     def overrides(self) -> dict[str, Any]:
         return json_object("task.config_overrides", self.config_overrides)
