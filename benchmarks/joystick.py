@@ -32,11 +32,15 @@ def score(policy: Path) -> dict[str, float]:
     }
 
 
-def main(seeds: tuple[int, ...] = (0,), keep: Path | None = None) -> None:
+def main(seeds: tuple[int, ...] = (0,), keep: Path | None = None, run: Path | None = None) -> None:
     """Args:
     keep: A directory for the runs. By default they are deleted.
+    run: Only score this finished run.
     """
     report_setting()
+    if run:
+        report(task=TASK, **score(run / "policy.onnx"))
+        return
     with tempfile.TemporaryDirectory() as scratch:
         for seed in seeds:
             run = Path(keep or scratch, f"joystick-{seed}")

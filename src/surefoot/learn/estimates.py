@@ -7,6 +7,9 @@ import jax.numpy as jnp
 
 from surefoot.envs.env import Transition
 
+# Beyond this, a change is a reaction or a restart rather than jitter, and costs no more.
+_LARGE_JERK = 0.25
+
 
 def advantages(
     transition: Transition,
@@ -45,8 +48,9 @@ def kl_divergence(
 
 
 def roughness(actions: jax.Array) -> jax.Array:
-    """Of (horizon, worlds, actions). The jumps at restarts are too few to matter.
+    """Of (horizon, worlds, actions).
 
     A reward for smoothness would mostly measure the exploration noise, which this leaves out.
     """
-    return jnp.abs(jnp.diff(actions, n=2, axis=0)).sum(-1).mean()
+    jerks = jnp.abs(jnp.diff(actions, n=2, axis=0))
+    return _LARGE_JERK * jnp.tanh(jerks / _LARGE_JERK).sum(-1).mean()

@@ -22,6 +22,8 @@ from surefoot.physics.engine import Engine, Fields, out_of_bounds
 # MuJoCo prints a warning, and logs it to the working directory, only while its counter is zero.
 # Starting the counters here keeps it quiet, and any change still shows that it rang.
 _QUIET = 1000
+# Waking a thread takes about as long as stepping these.
+_FEWEST_WORLDS_FOR_A_THREAD = 8
 
 
 class _Packing:
@@ -47,10 +49,6 @@ class _Packing:
         for name, columns in self.columns.items():
             arrays[name][...] = matrix[:, columns].reshape(arrays[name].shape)
 
-    def read(self, arrays: Mapping[str, np.ndarray], worlds: int) -> np.ndarray:
-        flat = [arrays[name].reshape(worlds, -1) for name in self.shapes]
-        return np.concatenate(flat, axis=1, dtype=np.float32)
-
 
 class _Simulator:
     """The host side: a `Batch` that keeps nothing between calls that could change a result.
@@ -68,30 +66,27 @@ class _Simulator:
         varied: _Packing,
     ) -> None:
         self.state, self.data, self.varied = state, data, varied
-        self.batch = Batch(model, worlds, min(threads, worlds))
+        self.batch = Batch(model, worlds, threads)
         self.bound = {name: self.batch.bind(name) for name in data.shapes}
         self.expanded = {name: self.batch.expand(name) for name in varied.shapes}
         self.loaded = np.full((worlds, varied.width), np.nan, np.float32)
         self.lock = threading.Lock()
 
-    def step(
-        self, state: jax.Array, parameters: jax.Array, controls: jax.Array
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def step(self, state: np.ndarray, parameters: np.ndarray, controls: np.ndarray) -> np.ndarray:
+        """The data, with a last column that is 1 where a world failed."""
         with self.lock:
-            failed = self._load(
-                np.asarray(state), np.asarray(parameters), np.ones(len(state), bool)
-            )
+            failed = self._load(state, parameters, np.ones(len(state), bool))
             with contextlib.suppress(SimulationError):  # `status` tells which worlds
-                self.batch.rollout(controls.shape[1], np.asarray(controls), record=())
+                self.batch.rollout(controls.shape[1], controls, record=())
             failed |= (self.batch.warning[..., 1] != _QUIET).any(axis=1) | (self.batch.status != 0)
-            return self._read(), failed
+            return self._read(failed)
 
-    def forward(self, state: jax.Array, parameters: jax.Array, wanted: jax.Array) -> np.ndarray:
+    def forward(self, state: np.ndarray, parameters: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         with self.lock:
-            self._load(np.asarray(state), np.asarray(parameters), np.asarray(wanted))
+            refused = self._load(state, parameters, wanted > 0)
             with contextlib.suppress(SimulationError):  # the first step will report it
-                self.batch.forward(np.asarray(wanted))
-            return self._read()
+                self.batch.forward(wanted > 0)
+            return self._read(refused)
 
     def _load(self, state: np.ndarray, parameters: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """Returns the worlds whose parameters MuJoCo refused."""
@@ -110,9 +105,10 @@ class _Simulator:
         self.state.write(state, self.bound)
         return refused
 
-    def _read(self) -> np.ndarray:
+    def _read(self, failed: np.ndarray) -> np.ndarray:
+        flat = [self.bound[name].reshape(len(failed), -1) for name in self.data.shapes]
         with np.errstate(over="ignore"):  # a world that blew up may not fit in float32
-            return self.data.read(self.bound, self.batch.nsim)
+            return np.concatenate([*flat, failed[:, None]], axis=1, dtype=np.float32)
 
 
 class NativeEngine(Engine):
@@ -131,43 +127,36 @@ class NativeEngine(Engine):
     def step(
         self, data: Fields, parameters: Fields, controls: jax.Array
     ) -> tuple[Fields, jax.Array]:
-        results = self._rows(len(controls)), jax.ShapeDtypeStruct((len(controls),), bool)
-        packed, failed = self._call(_Simulator.step, results, data, parameters, controls)
+        packed = self._call(_Simulator.step, data, parameters, controls)
         data = self._data.unpack(packed)
-        return data, failed | out_of_bounds(data)
+        return data, (packed[:, -1] > 0) | out_of_bounds(data)
 
     def forward(self, data: Fields, parameters: Fields, wanted: jax.Array) -> Fields:
-        packed = self._call(_Simulator.forward, self._rows(len(wanted)), data, parameters, wanted)
-        fresh = self._data.unpack(packed)
+        fresh = self._data.unpack(self._call(_Simulator.forward, data, parameters, wanted))
         return data | {name: fresh[name] for name in self.derived_fields}
 
-    def _rows(self, worlds: int) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct((worlds, self._data.width), jnp.float32)
-
     def _call(
-        self,
-        method: Callable[..., Any],
-        results: Any,
-        data: Fields,
-        parameters: Fields,
-        last: jax.Array,
-    ) -> Any:
+        self, method: Callable[..., Any], data: Fields, parameters: Fields, last: jax.Array
+    ) -> jax.Array:
         """Shards call at the same time, so each has its own simulator and share of the cores."""
         worlds, here = len(last), max(1, shards.count() // jax.process_count())
         varied = tuple((name, value.shape[1:]) for name, value in sorted(parameters.items()))
-        threads = max(1, machine.cores() // here)
+        threads = max(1, min(machine.cores() // here, worlds // _FEWEST_WORLDS_FOR_A_THREAD))
         simulators = [self._simulator(worlds, varied, threads, shard) for shard in range(here)]
-        arguments = self._state.pack(data, worlds), simulators[0].varied.pack(parameters, worlds)
+        parts = self._state.pack(data, worlds), simulators[0].varied.pack(parameters, worlds)
+        packed = jnp.concatenate([*parts, last.reshape(worlds, -1)], axis=1, dtype=jnp.float32)
+        ends, last_shape = np.cumsum([part.shape[1] for part in parts]), last.shape
 
-        def call(shard: jax.Array | None, *arguments: jax.Array) -> Any:
+        def call(shard: jax.Array | None, packed: jax.Array) -> np.ndarray:
             started, own = time.perf_counter(), 0 if shard is None else np.asarray(shard) % here
-            result = method(simulators[own], *arguments)
+            state, parameters, last = np.split(np.asarray(packed), ends, axis=1)
+            result = method(simulators[own], state, parameters, last.reshape(last_shape))
             if own == 0:
                 self.seconds += time.perf_counter() - started
             return result
 
-        shard = shards.index() if here > 1 else None
-        return jax.pure_callback(call, results, shard, *arguments, last)
+        rows = jax.ShapeDtypeStruct((worlds, self._data.width + 1), jnp.float32)
+        return jax.pure_callback(call, rows, shards.index() if here > 1 else None, packed)
 
     def _make_simulator(
         self, worlds: int, varied: tuple[tuple[str, tuple[int, ...]], ...], threads: int, shard: int

@@ -38,6 +38,19 @@ _WALKING = PPOConfig(
     actor_layers=(128, 128),
     critic_layers=(128, 128),
 )
+# Small, frequent updates walk twice as soon.
+_GO1 = dataclasses.replace(
+    _WALKING,
+    worlds=256,
+    horizon=16,
+    epochs=2,
+    discount=0.975,
+    smoothness=0.036,
+    anneal_steps=5_500_000,
+    actor_layers=(96, 96),
+    critic_layers=(128, 64),
+    activation="relu",
+)
 # At 100 steps a second, what a push does to the cart shows only hundreds of steps later.
 _CARTPOLE = PPOConfig(
     minibatches=8,
@@ -67,7 +80,7 @@ def _annealed(steps: int, learner: PPOConfig, **changes: Any) -> Recipe:
 _PENDULUM = _annealed(400_000, PPOConfig(worlds=64, minibatches=8, discount=0.95, target_kl=0.02))
 
 _PPO: dict[type, Recipe] = {
-    Go1Walk: _annealed(8_000_000, _WALKING),
+    Go1Walk: Recipe(_GO1.anneal_steps, _GO1, evaluations=30),
     Go1WalkRough: _annealed(9_000_000, _WALKING),
     G1Walk: _annealed(10_000_000, _WALKING),
     Walk: _annealed(8_000_000, _WALKING),

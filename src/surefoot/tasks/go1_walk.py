@@ -5,6 +5,7 @@ import dataclasses
 from surefoot.robots import go1
 from surefoot.robots.legged import LeggedRobot
 from surefoot.tasks.walk.ground import Ground
+from surefoot.tasks.walk.rewards import RewardWeights
 from surefoot.tasks.walk.task import Walking
 
 _GO1 = LeggedRobot(
@@ -22,11 +23,18 @@ _GO1 = LeggedRobot(
     swing_height=0.05,
     command_limits=(1.2, 0.6, 1.2),
 )
+_THRIFTY = RewardWeights(turn=2.5, power=-0.8)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Go1Walk(Walking):
     """A Unitree Go1 follows joystick commands."""
+
+    push_seconds: float = 2.0
+    """The mean time between pushes."""
+    curriculum: bool = True
+    """Start training easy, and bring the hardships in as the policy copes."""
+    rewards: RewardWeights = _THRIFTY
 
     @property
     def robot(self) -> LeggedRobot:
@@ -41,5 +49,6 @@ class Go1WalkRough(Go1Walk):
     """A Unitree Go1 follows joystick commands over bumps that it cannot see."""
 
     ground: Ground = _BUMPS
-    curriculum: bool = True
-    """Start training easy, and bring the hardships in as the policy copes."""
+    push_seconds: float = 3.0
+    """The mean time between pushes."""
+    rewards: RewardWeights = dataclasses.field(default_factory=RewardWeights)
