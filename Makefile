@@ -2,33 +2,34 @@
 PYTHON ?= $(shell for python in python3.13 python3.12 python3 python3.11; do \
 	$$python -c 'import ensurepip, sys; assert sys.version_info >= (3, 11)' 2>/dev/null \
 	&& echo $$python && break; done)
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 
 .PHONY: demo test test-slow gpu-check benchmarks lint
 
-demo: .venv/installed
+demo: $(VENV)/installed
 	$(BIN)/surefoot train Go1Walk
 
-test: .venv/installed
+test: $(VENV)/installed
 	$(BIN)/pytest -n 2 --dist loadgroup -m "not slow and not gpu"
 
-test-slow: .venv/installed
+test-slow: $(VENV)/installed
 	$(BIN)/pytest -n 2 --dist loadgroup -m "slow and not gpu"
 
-gpu-check: .venv/installed
+gpu-check: $(VENV)/installed
 	$(BIN)/python benchmarks/gpu.py
 
-benchmarks: .venv/installed
+benchmarks: $(VENV)/installed
 	$(BIN)/python benchmarks/everything.py
 
-lint: .venv/installed
+lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.venv/installed: pyproject.toml constraints.txt
+$(VENV)/installed: pyproject.toml constraints.txt
 	$(if $(PYTHON),,$(error Surefoot needs Python 3.11 or later, with venv. Name one: make PYTHON=...))
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[test,lint]'
 	@touch $@

@@ -15,8 +15,6 @@ from surefoot.tasks.walk.task import Walking
 class Walk(Walking):
     """Any legged robot follows joystick commands. Name it with --robot."""
 
-    curriculum: bool = True
-    """Start training easy, and bring the hardships in as the policy copes."""
     robot_file: str = ""
     """MJCF, URDF, menagerie:NAME, or a sheet from `surefoot inspect`."""
 

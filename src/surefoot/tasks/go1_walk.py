@@ -32,8 +32,6 @@ class Go1Walk(Walking):
 
     push_seconds: float = 2.0
     """The mean time between pushes."""
-    curriculum: bool = True
-    """Start training easy, and bring the hardships in as the policy copes."""
     rewards: RewardWeights = _THRIFTY
 
     @property

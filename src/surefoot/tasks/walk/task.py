@@ -45,7 +45,7 @@ class Walking(WalkController):
     """The mean time between pushes."""
     sensor_noise: float = 1.0
     """Scales the noise on every sensor."""
-    curriculum: bool = False
+    curriculum: bool = True
     """Start training easy, and bring the hardships in as the policy copes."""
     motors: Motors = dataclasses.field(default_factory=Motors)
     ground: Ground = dataclasses.field(default_factory=Ground)
