@@ -3,6 +3,7 @@ PYTHON ?= $(shell for python in python3.13 python3.12 python3 python3.11; do \
 	$$python -c 'import ensurepip, sys; assert sys.version_info >= (3, 11)' 2>/dev/null \
 	&& echo $$python && break; done)
 VENV ?= .venv
+PINS ?= constraints.txt
 BIN := $(VENV)/bin
 
 .PHONY: demo test test-slow gpu-check benchmarks lint
@@ -28,8 +29,8 @@ lint: $(VENV)/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(VENV)/installed: pyproject.toml constraints.txt
+$(VENV)/installed: pyproject.toml $(PINS)
 	$(if $(PYTHON),,$(error Surefoot needs Python 3.11 or later, with venv. Name one: make PYTHON=...))
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[test,lint]'
+	$(BIN)/python -m pip install --quiet --constraint $(PINS) --editable '.[test,lint]'
 	@touch $@

@@ -20,7 +20,7 @@ from surefoot.runs import arrays
 from surefoot.runs.assembly import open_policy
 from surefoot.runs.config import open_config
 
-STORED = Path(__file__).parents[1] / "stored/format-1"
+STORED = Path(__file__).parents[1] / "stored"
 
 
 def session_of(name):
@@ -38,7 +38,7 @@ def travel(session, steps):
 
 
 def test_a_walking_robot_stands_obeys_and_is_pushed():
-    session = session_of("Go1Walk-trained")
+    session = session_of("walking-go1")
     travel(session, 50)
     assert np.abs(travel(session, 50)).max() < 0.02
     session.obey("push")
@@ -53,7 +53,7 @@ def test_a_walking_robot_stands_obeys_and_is_pushed():
 
 
 def test_a_task_without_a_joystick_can_only_be_pushed():
-    assert session_of("Fr3Reach").orders == ("push", "restart")
+    assert session_of("format-1/Fr3Reach").orders == ("push", "restart")
 
 
 def line_with(words, process):
@@ -62,7 +62,7 @@ def line_with(words, process):
 
 @pytest.mark.slow
 def test_a_browser_on_loopback_steers_the_robot_and_sees_new_policies(page, tmp_path):
-    run = RunDirectory(shutil.copytree(STORED / "Go1Walk-trained", tmp_path / "run"))
+    run = RunDirectory(shutil.copytree(STORED / "walking-go1", tmp_path / "run"))
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
         busy = command("play", run.path, "--viewer", "browser", "--port", port)
@@ -103,4 +103,4 @@ def test_what_cannot_work_is_refused(settings, message, monkeypatch):
     for name in ("DISPLAY", "WAYLAND_DISPLAY"):
         monkeypatch.delenv(name, raising=False)
     with pytest.raises(surefoot.InputError, match=message):
-        surefoot.play(STORED / "Go1Walk", **settings)
+        surefoot.play(STORED / "walking-go1", **settings)

@@ -10,6 +10,7 @@ import pytest
 import surefoot
 from surefoot.base.layout import RunDirectory
 from surefoot.base.option_files import read_config_file
+from surefoot.deliver.report.facts import Facts
 from surefoot.runs.assembly import make_env, make_learner
 from surefoot.runs.checkpoints import load_checkpoint
 from surefoot.runs.config import new_config, open_config
@@ -39,12 +40,21 @@ def test_a_stored_run_restores_and_exports_the_controller_that_it_did(stored, tm
     assert all(new[key] == old[key] for key in old.keys() - {"run"})
 
 
-def test_a_stored_run_trains_on(tmp_path):
-    stored = next(path for path in STORED if path.name == "CartpoleBalance")
-    run = surefoot.resume(
-        shutil.copytree(stored, tmp_path / "run"), steps=48, video=False, quiet=True
-    )
-    assert [line["step"] for line in run.metrics] == [16, 32, 48]
+@pytest.mark.parametrize("name", ["CartpoleBalance", "Pendulum-sac", "gym-tqc"])
+def test_a_stored_run_of_each_algorithm_trains_on(name, tmp_path):
+    stored = surefoot.Run(shutil.copytree(ROOT / "format-1" / name, tmp_path / "run"))
+    before = [line["step"] for line in stored.metrics]
+    (stored.path / "policy.onnx").unlink()
+    run = surefoot.resume(stored.path, steps=before[-1] + 1, video=False, quiet=True)
+    assert [line["step"] for line in run.metrics] == [*before, before[-1] + before[0]]
+    assert (run.path / "policy.onnx").exists()
+
+
+def test_options_that_are_newer_than_a_run_are_as_they_were_then():
+    directory = RunDirectory(ROOT / "format-1/Go1Walk")
+    _, config = open_config(directory)
+    assert (config.task.curriculum, config.learner.smoothness) == (False, 0)
+    assert "--learner.smoothness=0 --task.curriculum=false" in Facts(directory).command()
 
 
 def test_a_stored_study_opens_and_names_the_winner_that_it_did(tmp_path):

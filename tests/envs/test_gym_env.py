@@ -101,3 +101,14 @@ def test_one_that_ignores_its_seed_says_that_it_does_not():
     state, why = learner.resume(learner.init(0))
     assert "cannot be restored exactly" in why
     assert state.replay.steps.ended[-1].all()
+
+
+def test_a_policy_with_memory_goes_on_after_an_inexact_resume():
+    options = {"task.kwargs": '{"unseeded": true}', "learner.history": 2, "learner.horizon": 2}
+    config = new_config(COUNTER, options)
+    learner, number = make_learner(config, make_env(config, config.learner.worlds)), np.float32(1)
+    learner.prepare(init=True)
+    state, why = learner.resume(learner.update(learner.init(0), number, number)[0])
+    assert "cannot be restored exactly" in why
+    assert not state.observation["memory"].any()
+    assert not learner.update(state, number, number)[1]["train/skipped"]

@@ -29,9 +29,7 @@ runpy.run_path(sys.argv.pop(1), run_name="__main__")
 @pytest.fixture(scope="module")
 def policy(tmp_path_factory):
     run = tmp_path_factory.mktemp("deploy") / "run"
-    delivery.export(
-        RunDirectory(shutil.copytree(TESTS / "stored/format-1/Go1Walk-trained", run)), None
-    )
+    delivery.export(RunDirectory(shutil.copytree(TESTS / "stored/walking-go1", run)), None)
     return str(run / "policy.onnx")
 
 

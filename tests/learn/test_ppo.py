@@ -174,3 +174,27 @@ def test_a_normalizer_fed_in_parts_equals_numpy_on_the_whole(seed):
         normalizer = jax.jit(Normalizer.update)(normalizer, part, weight)
     np.testing.assert_allclose(normalizer.mean, samples[weights > 0].mean(0), rtol=1e-5)
     np.testing.assert_allclose(normalizer.variance, samples[weights > 0].var(0), rtol=1e-3)
+
+
+def test_smoothness_keeps_the_actions_from_following_a_flickering_reward():
+    def rule(sign, age, action):
+        return {"reward": -((action - jnp.where(age % 2, 0.5, -0.5)) ** 2)}
+
+    class Flickering(Probe):
+        def view(self, sign, age):
+            return super().view(sign, age % 2)
+
+    def swing(smoothness):
+        probe = Flickering(rule)
+        agent, _ = learn(probe, updates=100, smoothness=smoothness, anneal_steps=0)
+        seen = probe.view(jnp.ones(2), jnp.arange(2))
+        return np.ptp(agent.policy.advance(seen, agent.policy.blank_memory(seen))[1])
+
+    assert swing(0.0) > 0.8
+    assert swing(10.0) < 0.2
+
+
+def test_smoothness_that_cannot_be_taken_is_warned_of():
+    config = dataclasses.replace(CONFIG, smoothness=0.1)
+    assert not list(config._warnings(1, 64))
+    assert "(63) to divide among the minibatches (2)" in next(config._warnings(1, 63))

@@ -110,3 +110,13 @@ class RunDirectory:
             self.task_source,
             self.robot,
         )
+
+
+def stored_options(options: Record) -> Record:
+    """Of `config.json`. Where the run is older than an option, it gets what held before that."""
+    before: Record = {}
+    if options.get("algo", "ppo") == "ppo":
+        before["learner.smoothness"] = 0
+    if {"task.push_speed", "task.rewards.gait"} <= options.keys():  # a walking task
+        before["task.curriculum"] = False
+    return before | options

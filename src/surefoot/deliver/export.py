@@ -125,7 +125,7 @@ def _self_test(
 ) -> dict[str, Any]:
     """JAX's own outputs for a few inputs, so that any runtime can be checked against training."""
     rng = np.random.default_rng(0)
-    inputs = {n: np.float32(rng.integers(-32, 32, (3, *shape)) / 64) for n, shape in shapes.items()}
+    inputs = {n: rng.integers(-32, 32, (3, *s)).astype(np.float32) / 64 for n, s in shapes.items()}
     if "gravity" in inputs:
         inputs["gravity"] += np.array([0, 0, -1], np.float32)
     program = Program(jax.vmap(function), "least")

@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import functools
+from collections.abc import Iterator
 from typing import Any, ClassVar, Self, TypeVar
 
 import equinox as eqx
@@ -44,6 +45,10 @@ class LearnerConfig(abc.ABC):
     @abc.abstractmethod
     def _with_half_the_worlds(self) -> Self | None:
         """For a machine that ran out of memory. None if too few would be left."""
+
+    @abc.abstractmethod
+    def _warnings(self, steps: int, worlds: int) -> Iterator[str]:
+        """Of settings that do nothing in a run so long, with so many worlds on each device."""
 
     def _knob_values(self) -> Knobs:
         return jax.device_put({name: np.float32(getattr(self, name)) for name in self._knobs})
@@ -95,6 +100,8 @@ class Learner(abc.ABC):
         if restarted is None:
             return self._placed(state), None
         env, observation, why = restarted
+        # The policy's memory travels with the observation, and is blank in a new episode.
+        observation = jax.tree.map(np.zeros_like, state.observation) | observation
         replay = state.replay and state.replay.with_episodes_ended()
         state = dataclasses.replace(state, env=env, observation=observation, replay=replay)
         return self._placed(state), why

@@ -178,12 +178,11 @@ class PPO(DeviceLearner):
             "target_kl": knobs["target_kl"] * (0.2 + 0.8 * remaining) * pace**2,
             "learning_rate": knobs["learning_rate"] * pace,
         }
-        each, spare = divmod(self.env.worlds, config.minibatches)
         learn = functools.partial(
             _gradient_step,
             old_log_std=agent.log_std,
             knobs=knobs | scheduled,
-            whole_worlds=0 if spare or config.horizon < 3 else each,
+            whole_worlds=config._whole_worlds(self.env.worlds),
         )
         minibatches = jax.tree.map(functools.partial(_deal, hands=config.minibatches), samples)
         agent, metrics = jax.lax.scan(

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Iterator
 from typing import ClassVar, Self
 
 from surefoot.base.errors import require
@@ -46,7 +47,7 @@ class PPOConfig(LearnerConfig):
     """If above 0, over this many steps the entropy bonus falls to 0, target_kl falls to a fifth,
     and smoothness rises from 0."""
     smoothness: float = 0.0
-    """Weight of the actions' second differences, where the worlds divide among the minibatches."""
+    """Weight of the actions' second differences in time."""
     max_gradient_norm: float = 1.0
     """The actor's and the critic's gradients are each clipped to this."""
     initial_std: float = 0.5
@@ -139,6 +140,18 @@ class PPOConfig(LearnerConfig):
             f"{self.actor_layers} and {self.critic_layers}",
             "Lower learner.worlds, learner.horizon or the layers' widths",
         )
+
+    def _whole_worlds(self, worlds: int) -> int:
+        """How many of a device's worlds each minibatch holds; 0 if smoothness cannot be taken."""
+        each, spare = divmod(worlds, self.minibatches)
+        return 0 if spare or self.horizon < 3 else each
+
+    def _warnings(self, steps: int, worlds: int) -> Iterator[str]:
+        if self.smoothness and not self._whole_worlds(worlds):
+            yield (
+                f"learner.smoothness is left out: it needs a horizon of 3, and a device's worlds "
+                f"({worlds:,}) to divide among the minibatches ({self.minibatches})."
+            )
 
     def _with_half_the_worlds(self) -> Self | None:
         if self.worlds // 2 < max(_FEWEST_WORLDS, 2 * self.minibatches):

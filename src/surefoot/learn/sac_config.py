@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Iterator
 from typing import ClassVar, Self
 
 from surefoot.base.errors import require
@@ -106,6 +107,10 @@ class SACConfig(LearnerConfig):
             f"layers {self.actor_layers} and {self.critic_layers}",
             "Lower learner.buffer_size, learner.batch_size or the layers' widths",
         )
+
+    def _warnings(self, steps: int, worlds: int) -> Iterator[str]:
+        if (warmup := self.warmup_steps) >= steps:
+            yield f"Learning starts after {warmup:,} steps (learner.warmup_steps). Raise --steps."
 
     def _with_half_the_worlds(self) -> Self | None:
         if self.worlds < 2:

@@ -46,7 +46,6 @@ _GO1 = dataclasses.replace(
     epochs=2,
     discount=0.975,
     smoothness=0.036,
-    anneal_steps=5_500_000,
     actor_layers=(96, 96),
     critic_layers=(128, 64),
     activation="relu",
@@ -80,7 +79,7 @@ def _annealed(steps: int, learner: PPOConfig, **changes: Any) -> Recipe:
 _PENDULUM = _annealed(400_000, PPOConfig(worlds=64, minibatches=8, discount=0.95, target_kl=0.02))
 
 _PPO: dict[type, Recipe] = {
-    Go1Walk: Recipe(_GO1.anneal_steps, _GO1, evaluations=30),
+    Go1Walk: dataclasses.replace(_annealed(5_500_000, _GO1), evaluations=30),
     Go1WalkRough: _annealed(9_000_000, _WALKING),
     G1Walk: _annealed(10_000_000, _WALKING),
     Walk: _annealed(8_000_000, _WALKING),

@@ -11,7 +11,7 @@ import jax
 
 from surefoot.base.errors import InputError, require
 from surefoot.base.files import write_atomically
-from surefoot.base.layout import RunDirectory
+from surefoot.base.layout import RunDirectory, stored_options
 from surefoot.base.options import (
     convert,
     flatten,
@@ -179,9 +179,7 @@ def open_config(directory: RunDirectory, task: TaskLike | None = None) -> tuple[
             f"This run's task, {name}, was defined in a notebook or script. Open the run from "
             "Python, and pass the class as `task=`.",
         )
-    if options.get("algo", "ppo") == "ppo":
-        options = {"learner.smoothness": 0} | options  # as in runs from before that option
-    config = new_config(task or with_own_source(directory, name) or name, options)
+    config = new_config(task or with_own_source(directory, name) or name, stored_options(options))
     if isinstance(config.task, Task) and directory.robot.exists():
         config = dataclasses.replace(config, task=config.task._with_stored_robot(directory.robot))
     return name, config

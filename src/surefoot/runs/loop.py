@@ -114,6 +114,7 @@ class Training:
         started, physics = time.monotonic(), learner.env._native_seconds()
         if not self._has_compiled:
             started = self._created
+        if first:  # not on resuming: the guard cuts a stop short while anything compiles
             self._evaluator.prepare(learner.policy(now.state.agent))
         now.state, arrays = learner.update(
             now.state, np.float32(now.step), np.float32(now.standing.pace)

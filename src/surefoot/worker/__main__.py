@@ -1,6 +1,5 @@
 """Carries out the job in the file that the first argument names."""
 
-import atexit
 import errno
 import importlib
 import os
@@ -66,7 +65,7 @@ if __name__ == "__main__":
     try:
         sys.exit(main(Path(sys.argv[1])))
     except Exception:
-        # After the traceback, and before JAX would wait for other hosts to shut down.
-        atexit.register(os._exit, 1)
         sys.stdout.flush()
-        raise
+        sys.excepthook(*sys.exc_info())
+        sys.stderr.flush()
+        os._exit(1)  # an orderly exit would wait for compiler threads, and for other hosts

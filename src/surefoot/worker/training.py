@@ -86,8 +86,7 @@ def _train(directory: RunDirectory, name: str, requested: RunConfig, asked: int 
         notice(f"This run has taken {done:,} steps. To go on, give --steps a higher number.")
     elif done:
         notice(f"Resuming at step {done:,} of {config.steps:,}.")
-    if (warmup := getattr(config.learner, "warmup_steps", 0)) >= config.steps:
-        text = f"Learning starts after {warmup:,} steps (learner.warmup_steps). Raise --steps."
+    for text in config.learner._warnings(config.steps, learner.env.worlds):
         messages.send("warning", text=text)
     if hosts.leads():
         save_config(directory, name, requested)

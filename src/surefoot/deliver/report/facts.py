@@ -6,7 +6,7 @@ import shlex
 from typing import Any
 
 from surefoot.base.files import Record, read_records
-from surefoot.base.layout import RunDirectory
+from surefoot.base.layout import RunDirectory, stored_options
 from surefoot.deliver.report.charts import Point
 
 _PARTS_OF_THE_TIME = {
@@ -19,7 +19,8 @@ _PARTS_OF_THE_TIME = {
 class Facts:
     def __init__(self, directory: RunDirectory) -> None:
         self.directory, self._config = directory, directory.read_config()
-        self.task, self.options = str(self._config.get("task")), self._config.get("options", {})
+        self.task = str(self._config.get("task"))
+        self.options = stored_options(self._config.get("options", {}))
         self.versions = self._config.get("versions", {})
         self.incidents = read_records(directory.incidents)
         self.curves: dict[str, list[Point]] = {}
