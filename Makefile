@@ -3,7 +3,6 @@ PYTHON ?= $(shell for python in python3.13 python3.12 python3 python3.11; do \
 	$$python -c 'import ensurepip, sys; assert sys.version_info >= (3, 11)' 2>/dev/null \
 	&& echo $$python && break; done)
 VENV ?= .venv
-PINS ?= constraints.txt
 BIN := $(VENV)/bin
 
 .PHONY: demo test test-slow gpu-check benchmarks lint
@@ -29,8 +28,8 @@ lint: $(VENV)/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(VENV)/installed: pyproject.toml $(PINS)
+$(VENV)/installed: pyproject.toml constraints.txt
 	$(if $(PYTHON),,$(error Surefoot needs Python 3.11 or later, with venv. Name one: make PYTHON=...))
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --constraint $(PINS) --editable '.[test,lint]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[test,lint]'
 	@touch $@

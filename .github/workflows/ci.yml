@@ -14,12 +14,12 @@ jobs:
     timeout-minutes: 30
     strategy:
       matrix:
-        python: ["3.11", "3.13"]
+        versions: [lowest, newest]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
-      - run: .ci/run
-        env:
-          PYTHON: python
+          python-version: |
+            3.11
+            3.13
+      - run: .ci/run ${{ matrix.versions }}

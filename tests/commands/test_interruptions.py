@@ -68,6 +68,7 @@ def freeze_during_a_save(run, process):
         worker.resume()
 
 
+@pytest.mark.slow
 def test_a_run_killed_again_and_again_ends_with_the_same_bits(undisturbed, tmp_path):
     run, dice = tmp_path / "run", random.Random(0)
 
@@ -91,6 +92,7 @@ def test_a_run_killed_again_and_again_ends_with_the_same_bits(undisturbed, tmp_p
     assert not list(moved.rglob("*.partial"))
 
 
+@pytest.mark.slow
 def test_the_guard_sees_a_run_through_a_crash_and_a_freeze(undisturbed, tmp_path):
     process = start(*TRAIN, *ALWAYS_SAVING, "--out", tmp_path, "--stall-timeout", 12)
     workers = []
@@ -152,6 +154,7 @@ class Unlucky(Puck):
 """
 
 
+@pytest.mark.slow
 def test_a_replayed_cusolver_fault_takes_a_run_down_to_native_physics(tmp_path):
     (tmp_path / "unlucky.py").write_text(FAILS_LIKE_CUSOLVER)
     flags = [*SMALL_FLAGS, "--steps", 2 * UPDATE, "--physics", "mjx", "--out", tmp_path / "run"]

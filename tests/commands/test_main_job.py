@@ -68,6 +68,7 @@ def test_a_total_below_the_steps_already_taken_is_refused(reacher):
     assert (reacher[0] / "config.json").read_text() == before
 
 
+@pytest.mark.slow
 def test_a_second_process_finds_its_programs_compiled(reacher):
     physics = "native" if jax.__version_info__ >= (0, 12) else "mjx"  # it cannot cache callbacks
     environment = os.environ | {"JAX_LOG_COMPILES": "1"}
@@ -94,6 +95,7 @@ def test_the_export_acts_as_the_jax_policy_over_a_whole_episode(reacher, tmp_pat
         observation = transition.observation
 
 
+@pytest.mark.slow
 def test_a_task_from_a_notebook_cell_trains_stops_and_resumes(tmp_path):
     @dataclasses.dataclass(frozen=True)
     class FromACell(Puck):

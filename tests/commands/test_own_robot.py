@@ -23,6 +23,7 @@ TINY = ["--steps", 32, "--learner.worlds", 4, "--learner.horizon", 4, "--no-vide
 TINY += ["--evaluation.episodes", 2, "--task.episode-length", 5]
 
 
+@pytest.mark.slow
 def test_a_urdf_is_inspected_corrected_trained_checked_and_outlived(tmp_path):
     urdf = write_urdf(go1.build(), tmp_path / "my dog")
     result = command("inspect", urdf, cwd=tmp_path)

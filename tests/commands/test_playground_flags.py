@@ -94,6 +94,7 @@ def test_the_vision_tutorials_overrides_load():
     assert (env.control_dt, env.spec.episode_length) == (0.04, 75)
 
 
+@pytest.mark.slow
 def test_a_playground_command_line_trains_exports_and_goes_on(playground, tmp_path):
     small = "--num_envs=8 --batch_size=4 --num_minibatches=2 --unroll_length=4 --num_eval_envs=8"
     common = ["--num_timesteps=64", "--num_videos=0"]

@@ -113,7 +113,9 @@ def test_the_runs_of_earlier_releases_have_reports(tmp_path):
 )
 @pytest.mark.parametrize("is_old", [False, True])
 def test_the_command_in_a_report_repeats_the_run(task, options, is_old, tmp_path, monkeypatch):
-    options = options | ({"task.pixels.proprioception": "all"} if task == "Go1Walk" else {})
+    options = options | (
+        {"task.pixels.proprioception": "all"} if "task.pixels.cameras" in options else {}
+    )
     run, config, given = RunDirectory(tmp_path), new_config(task, options), []
     save_config(run, task, config)
     if is_old:

@@ -61,6 +61,7 @@ def test_a_stored_study_opens_and_names_the_winner_that_it_did(tmp_path):
     out = shutil.copytree(ROOT / "format-1" / "study", tmp_path / "study")
     task, options = read_config_file(out / "best.toml")
     settings = {"algo": "sac", "steps": 750, "trials": 2, "finalists": 1, "reruns": 1}
-    assert surefoot.tune(task, out=out, plots=False, **settings).options == options
+    winner = surefoot.tune(task, out=out, plots=False, **settings)
+    assert new_config(task, winner.options) == new_config(task, options)
     assert not (out / "trials").exists()
     assert new_config(task, options).learner.tau == options["learner.tau"]

@@ -36,6 +36,7 @@ def orange(images):
     return (red > green + 40) & (green > blue + 20)
 
 
+@pytest.mark.slow
 def test_a_pixel_run_learns_and_ends_with_a_video_though_opengl_is_broken(tmp_path):
     cameras = ["--task.pixels.cameras", "side", "overview", "--task.pixels.size", 16, 16]
     flags = [*FILMED, *cameras, "--task.pixels.grey", "true", "--steps", 60 * UPDATE]

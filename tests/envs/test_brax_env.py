@@ -70,6 +70,7 @@ def test_it_learns_and_resumes_bit_for_bit(tmp_path):
     assert returns[1] > returns[0] + 3
 
 
+@pytest.mark.slow
 def test_an_arm_with_a_mocap_target_is_evaluated_on_128_worlds_for_600_steps(shared):
     options = {"evaluation.episodes": 128, "task.episode_length": 600, "learner.worlds": 128}
     config = new_config("brax_envs:Fr3Reach", options)

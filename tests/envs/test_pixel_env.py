@@ -158,6 +158,7 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit)
 """
 
 
+@pytest.mark.slow
 def test_4096_worlds_are_the_first_thing_that_a_process_does():
     result = subprocess.run(
         [sys.executable, "-c", FIRST_THING], env=as_shipped(), check=True, stdout=subprocess.PIPE

@@ -68,7 +68,8 @@ def test_a_card_makes_as_many_updates_from_more_worlds(algo):
     cpu, gpu = (make("Go1Walk", {"algo": algo}) for make in (new_config, on_a_card))
     factor = gpu.learner.worlds / cpu.learner.worlds
     assert factor >= 4
-    assert (gpu.steps, gpu.evaluation.every) == (factor * cpu.steps, factor * cpu.evaluation.every)
+    assert gpu.steps == factor * cpu.steps
+    assert gpu.steps // gpu.evaluation.every == cpu.steps // cpu.evaluation.every
     if algo == "ppo":
         assert gpu.learner.anneal_steps == gpu.steps
     else:

@@ -63,6 +63,7 @@ def our_go1_steps(physics, actions, states):
 
 
 @pytest.mark.parametrize("physics", ["mjx", "native"])
+@pytest.mark.slow
 def test_the_go1_sees_and_earns_what_playgrounds_does(go1, go1_steps, physics):
     actions, states = go1_steps
     ours, theirs = stacked(our_go1_steps(physics, actions, states)), stacked(states[1:])

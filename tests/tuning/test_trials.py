@@ -27,6 +27,7 @@ learner.dropped_quantiles = { low = 0, high = 3 }
 """
 
 
+@pytest.mark.slow
 def test_rl_zoos_line_survives_a_kill_and_its_winner_trains_again_to_the_same_score(tmp_path):
     (tmp_path / "space.toml").write_text(SPACE)
     shorter = ["--n-trials", 1, "--reruns", 0, "--no-plots", "--space", "space.toml"]

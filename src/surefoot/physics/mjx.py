@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import io
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax
@@ -103,7 +103,8 @@ class MjxEngine(ThroughMjx):
         except NotImplementedError as error:
             raise self._unsupported(str(error)) from None
         self._step = jax.vmap(self._step_world)
-        self._forward = jax.vmap(lambda *world: self._refreshed(*world, blank=self._blank))
+        forward = functools.partial(self._refreshed, blank=self._blank)
+        self._forward: Callable[..., Fields] = jax.vmap(forward)
         if portable:
             self._step = without_solver_library(self._step)
             self._forward = without_solver_library(self._forward)

@@ -35,6 +35,7 @@ def with_jax(tmp_path, source):
     return env
 
 
+@pytest.mark.slow
 def test_the_real_jax_refuses_one_flag_and_passes_every_probe():
     flags = "--xla_gpu_autotune_level=0 --xla_made_up=1"
     result = surefoot("doctor", "--json", XLA_FLAGS=flags, JAX_PLATFORMS="cpu", MUJOCO_GL="nope")
