@@ -1,4 +1,4 @@
-"""Trains both cartpole tasks with their defaults, and scores them on 128 new episodes."""
+"""Trains the cartpole tasks with their defaults, and scores them on 128 new episodes."""
 
 import tempfile
 from pathlib import Path
@@ -7,9 +7,10 @@ import tyro
 from measuring import evaluate, report, report_setting, train
 
 
-def main(balance_seeds: int = 10, swingup_seeds: int = 2) -> None:
+def main(balance_seeds: int = 10, swingup_seeds: int = 2, playground_seeds: int = 0) -> None:
     report_setting()
-    for task, seeds in (("CartpoleBalance", balance_seeds), ("CartpoleSwingup", swingup_seeds)):
+    tasks = "CartpoleBalance", "CartpoleSwingup", "playground:CartpoleBalance"
+    for task, seeds in zip(tasks, (balance_seeds, swingup_seeds, playground_seeds), strict=True):
         for seed in range(seeds):
             with tempfile.TemporaryDirectory() as run:
                 cost = train(task, seed, Path(run))

@@ -1,12 +1,15 @@
 """Trains each of Playground's environments for two small updates, and exports its policy."""
 
+import collections
 import subprocess
+import sys
 import tempfile
-import time
+from concurrent.futures import ThreadPoolExecutor
 
 import tyro
 from measuring import SUREFOOT, report, report_setting
 
+from surefoot.base import machine
 from surefoot.envs.brax.playground import import_playground
 
 SMALL = [
@@ -16,15 +19,25 @@ SMALL = [
 ]
 
 
+def outcome(name: str) -> str:
+    with tempfile.TemporaryDirectory() as run:
+        command = [*SUREFOOT, "train", f"playground:{name}", "--out", run, *SMALL]
+        result = subprocess.run(command, capture_output=True, text=True)
+    print(name, result.returncode, result.stderr[-600:], file=sys.stderr, flush=True)
+    if not result.returncode:
+        return "Trains and exports"
+    lacks_files = result.returncode == 2 and "Menagerie" in result.stderr
+    return "Its robot's files were not at hand" if lacks_files else result.stderr[-300:]
+
+
 def main(names: tuple[str, ...] = ()) -> None:
     report_setting()
-    for name in names or import_playground().registry.ALL_ENVS:
-        with tempfile.TemporaryDirectory() as run:
-            command = [*SUREFOOT, "train", f"playground:{name}", "--out", run, *SMALL]
-            started = time.monotonic()
-            result = subprocess.run(command, capture_output=True, text=True)
-        failure = result.stderr[-600:] if result.returncode else None
-        report(name=name, seconds=round(time.monotonic() - started), failure=failure)
+    names, groups = names or import_playground().registry.ALL_ENVS, collections.defaultdict(list)
+    with ThreadPoolExecutor(machine.cores()) as pool:
+        for name, result in zip(names, pool.map(outcome, names), strict=True):
+            groups[result].append(name)
+    for result, alike in groups.items():
+        report(outcome=result, count=len(alike), environments=alike)
 
 
 if __name__ == "__main__":

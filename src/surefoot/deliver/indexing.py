@@ -35,7 +35,7 @@ def _fixed(index: Value) -> Constant:
 def _broadcast(params: Params, x: Constant) -> Constant:
     shape = params["shape"]
     new_axes = [axis for axis in range(len(shape)) if axis not in params["broadcast_dimensions"]]
-    return np.broadcast_to(np.expand_dims(x, new_axes), shape)
+    return np.broadcast_to(np.expand_dims(x, tuple(new_axes)), shape)
 
 
 def _reshape(params: Params, x: Constant) -> Constant:

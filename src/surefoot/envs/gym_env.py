@@ -111,7 +111,7 @@ class GymEnv(Env):
     def _play_again(self, episodes: Episodes) -> np.ndarray:
         seen = self.host.reset(np.asarray(episodes.seed))
         for world, (actions, count) in enumerate(zip(episodes.actions, episodes.step, strict=True)):
-            for action in actions[:count]:
+            for action in np.asarray(actions)[:count]:
                 seen[world], _, terminated, truncated = self.host.step_one(world, action)
                 if terminated or truncated:
                     seen[world] = np.nan  # it did not end here the first time

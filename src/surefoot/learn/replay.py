@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 
 from surefoot.envs.env import EnvSpec, Observation, Transition
 
@@ -58,7 +59,7 @@ class Replay(eqx.Module):
 
     @classmethod
     def empty(cls, spec: EnvSpec, length: int, worlds: int) -> Self:
-        def zeros(*shape: int, dtype: type = jnp.float32) -> jax.Array:
+        def zeros(*shape: int, dtype: DTypeLike = jnp.float32) -> jax.Array:
             return jnp.zeros((length, worlds, *shape), dtype)
 
         def observation() -> Observation:

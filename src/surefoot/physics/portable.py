@@ -40,7 +40,7 @@ def _rewrite(part: Any) -> Any:
     if isinstance(part, core.Jaxpr):
         equations = [_rewrite_equation(equation) for equation in part.eqns]
         return part if _same(equations, part.eqns) else part.replace(eqns=equations)
-    if isinstance(part, core.ClosedJaxpr):
+    if type(part).__name__ == "ClosedJaxpr":  # later JAX has only Jaxpr
         jaxpr = _rewrite(part.jaxpr)
         return part if jaxpr is part.jaxpr else part.replace(jaxpr=jaxpr)
     return part
