@@ -35,6 +35,7 @@ def shown_commands() -> Iterator[str]:
     pages = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     blocks = re.findall(r"```sh\n(.*?)```", "".join(map(Path.read_text, pages)), re.DOTALL)
     lines = "".join(blocks).replace("\\\n", "").splitlines()
+    lines.sort(key=lambda line: line.startswith("surefoot report"))  # it needs other pages' runs
     for line in dict.fromkeys(" ".join(line.partition("  #")[0].split()) for line in lines):
         if line and not line.startswith(RUN_ELSEWHERE):
             yield line

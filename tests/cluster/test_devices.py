@@ -22,6 +22,7 @@ def findings():
 
 @pytest.mark.parametrize("algo", ["ppo", "gru", "tqc"])
 @pytest.mark.xdist_group("four devices")
+@pytest.mark.slow
 def test_an_update_on_four_devices_is_that_of_one_on_the_same_data(findings, algo):
     assert sum(moved > 0 for _, moved in findings[algo].values()) > 20
     for name, (error, moved) in findings[algo].items():
@@ -29,6 +30,7 @@ def test_an_update_on_four_devices_is_that_of_one_on_the_same_data(findings, alg
 
 
 @pytest.mark.xdist_group("four devices")
+@pytest.mark.slow
 def test_each_device_has_worlds_of_its_own_and_updates_them_in_place(findings):
     wanted = {"masses": 32, "rows": [8] * 4, "donated": True, "agent_kept": True, "compilations": 1}
     assert findings["state"] == wanted

@@ -109,6 +109,7 @@ def test_the_guard_sees_a_run_through_a_crash_and_a_freeze(undisturbed, tmp_path
     assert not any(worker.is_running() for worker in workers)
 
 
+@pytest.mark.slow
 def test_ctrl_c_and_sigterm_checkpoint_and_stop(undisturbed, tmp_path):
     commands = [*TRAIN, "--out", tmp_path], ["resume", tmp_path]
     for arguments, update, number in zip(

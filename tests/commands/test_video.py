@@ -60,6 +60,7 @@ def finished(tmp_path):
     return shutil.copytree(GO1.with_name("CartpoleBalance"), tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_a_failure_to_film_does_not_fail_the_run(finished):
     environment = os.environ | {"IMAGEIO_FFMPEG_EXE": "/bin/false", "MUJOCO_GL": "disable"}
     result = command("resume", finished, env=environment)

@@ -127,6 +127,7 @@ def test_the_go1_is_randomized_over_playgrounds_ranges(playground_with_robots, g
 
 
 @pytest.mark.parametrize("physics", ["mjx", "native"])
+@pytest.mark.slow
 def test_the_cartpole_sees_and_earns_what_playgrounds_does(playground, physics):
     actions = np.float32(np.random.default_rng(0).uniform(-1, 1, (150, WORLDS, 1)))
     original = playground.registry.load("CartpoleBalance", config_overrides={"impl": "jax"})

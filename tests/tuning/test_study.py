@@ -154,6 +154,7 @@ def postgres():
         connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
+@pytest.mark.slow
 def test_two_machines_share_a_study_and_one_takes_over_from_the_other(postgres, tmp_path):
     gate, outs = tmp_path / "gate", [tmp_path / "a", tmp_path / "b"]
     gate.touch()
