@@ -1,7 +1,6 @@
 """How long a checkpoint holds training up, with a million steps of a Go1 in the replay."""
 
 import dataclasses
-import statistics
 import tempfile
 import time
 
@@ -21,10 +20,12 @@ def main() -> None:
     learner = make_learner(config, make_env(config, config.learner.worlds))
     state = learner.init(0)
     full = dataclasses.replace(state.replay, now=state.replay.now + state.replay.length)
-    now, pauses, writes = Checkpoint(dataclasses.replace(state, replay=full), state.agent), [], []
+    now = Checkpoint(dataclasses.replace(state, replay=full), state.agent)
+    empty = Checkpoint(state, state.agent)  # so that the first save finds every step new
+    gigabytes = round(sum(array.nbytes for array in jax.tree.leaves(full)) / 1e9, 2)
     with tempfile.TemporaryDirectory() as folder:
-        writer = CheckpointWriter(RunDirectory(folder), now, config.checkpoint.keep)
-        for _ in range(3):
+        writer = CheckpointWriter(RunDirectory(folder), empty, config.checkpoint.keep)
+        for saved in ("The whole replay", "The new steps"):
             due = time.monotonic() + config.checkpoint.seconds
             while time.monotonic() < due:
                 now.state, metrics = learner.update(now.state, np.float32(0), np.float32(1))
@@ -32,14 +33,14 @@ def main() -> None:
                 jax.block_until_ready(metrics)
             started = time.monotonic()
             writer.save(now)
-            pauses.append(time.monotonic() - started)
+            pause = time.monotonic() - started
             writer.wait()
-            writes.append(time.monotonic() - started)
-    report(
-        replay_gigabytes=round(sum(a.nbytes for a in jax.tree.leaves(now.state.replay)) / 1e9, 2),
-        pause_seconds=round(statistics.median(pauses), 3),
-        write_seconds=round(statistics.median(writes), 3),
-    )
+            report(
+                saved=saved,
+                replay_gigabytes=gigabytes,
+                pause_seconds=round(pause, 2),
+                write_seconds=round(time.monotonic() - started, 2),
+            )
 
 
 if __name__ == "__main__":
