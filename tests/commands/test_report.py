@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 import sys
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -94,6 +95,36 @@ def test_seeds_are_taken_together_and_settings_apart(tmp_path, capsys, monkeypat
     text = Path(capsys.readouterr().out.strip()).read_text()
     assert "learner.clip 0.2</span></td><td>0, 1</td><td>12 ± 2.8</td><td>1:01" in text
     assert "learner.clip 0.3</span></td><td>0</td><td>99</td>" in text
+
+
+def run_of_length(path, updates):
+    run = RunDirectory(path)
+    save_config(run, "Pendulum", new_config("Pendulum", {}))
+    terms = {f"reward/{term}": 0.5 for term in range(20)}
+    for step in range(1, updates + 1):
+        line = {"step": step, "time/seconds": 2 * step, "time/physics": 1, "train/reward": step}
+        append_record(run.metrics, line | terms | {"eval/return": 7 if step == 301 else 0})
+    return run
+
+
+def test_a_longer_run_takes_no_more_memory_to_report(tmp_path):
+    peaks = []
+    for updates in (400, 3200):
+        run = run_of_length(tmp_path / str(updates), updates)
+        tracemalloc.start()
+        surefoot.report(run.path)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.2 * peaks[0]
+
+
+def test_a_long_run_has_its_curves_averaged_and_its_figures_exact(tmp_path):
+    facts = Facts(run_of_length(tmp_path, 1003))
+    means = [(end, end - 3.5) for end in range(8, 1001, 8)]
+    assert facts.curves["train/reward"].points == [*means, (1003, 1002)]
+    assert facts.best == (301, 7)
+    assert facts.seconds_at(301) == 602
+    assert facts.last("train/reward") == facts.time_spent()["Native physics"] == 1003
 
 
 def test_the_runs_of_earlier_releases_have_reports(tmp_path):

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -56,19 +56,22 @@ def append_record(path: Path, record: Mapping[str, Any]) -> None:
         file.write(encode_record(record))
 
 
-def read_records(path: Path) -> list[Record]:
-    """The whole lines of a JSON Lines file. A missing file has none."""
+def each_record(path: Path) -> Iterator[Record]:
+    """The whole lines of a JSON Lines file, one at a time. A missing file has none."""
     if not path.exists():
-        return []
-    records = []
-    for line in path.read_bytes().splitlines():
-        try:
-            record = json.loads(line)
-        except ValueError:
-            continue
-        if isinstance(record, dict):
-            records.append(record)
-    return records
+        return
+    with path.open("rb") as file:
+        for line in file:
+            try:
+                record = json.loads(line)
+            except ValueError:
+                continue
+            if isinstance(record, dict):
+                yield record
+
+
+def read_records(path: Path) -> list[Record]:
+    return list(each_record(path))
 
 
 def cache_directory() -> Path:

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,7 +12,6 @@ Point = tuple[float, float]
 # Okabe and Ito's, which readers with any kind of colour vision can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#888888")
 _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 170, 52, 16, 8, 22
-_MOST_POINTS = 200
 
 
 class Line(NamedTuple):
@@ -26,7 +24,7 @@ def line_chart(
     title: str, lines: Sequence[Line], events: Sequence[tuple[float, str]] = (), width: int = 330
 ) -> Markup:
     """`events` are marked on the horizontal axis."""
-    lines = [line._replace(points=_thinned(line.points)) for line in lines if line.points]
+    lines = [line for line in lines if line.points]
     xs, ys = zip(*(point for line in lines for point in line.points), strict=True)
     end = max([*xs, *(x for x, _ in events)]) or 1
     low, high = min(ys), max(ys)
@@ -71,12 +69,6 @@ def short(number: float) -> str:
         if size <= abs(number) < 1e12:
             return f"{number / size:.4g}{letter}"
     return f"{number:.4g}"
-
-
-def _thinned(points: Sequence[Point]) -> list[Point]:
-    size = math.ceil(len(points) / _MOST_POINTS)
-    groups = (points[start : start + size] for start in range(0, len(points), size))
-    return [(group[-1][0], statistics.fmean(y for _, y in group)) for group in groups]
 
 
 def _ticks(low: float, high: float) -> list[float]:

@@ -3,11 +3,14 @@
 import bisect
 import math
 import shlex
+from array import array
+from collections import defaultdict
 from typing import Any
 
-from surefoot.base.files import Record, read_records
+from surefoot.base.files import Record, each_record, read_records
 from surefoot.base.layout import RunDirectory, stored_options
 from surefoot.deliver.report.charts import Point
+from surefoot.deliver.report.curve import Curve
 
 _PARTS_OF_THE_TIME = {
     "Compiling": "time/compiling",
@@ -23,28 +26,33 @@ class Facts:
         self.options = stored_options(self._config.get("options", {}))
         self.versions = self._config.get("versions", {})
         self.incidents = read_records(directory.incidents)
-        self.curves: dict[str, list[Point]] = {}
-        for line in read_records(directory.metrics):
-            for name, value in line.items():
-                if _is_number(value) and _is_number(line.get("step")):
-                    self.curves.setdefault(name, []).append((line["step"], value))
+        self.curves: defaultdict[str, Curve] = defaultdict(Curve)
+        self._steps, self._seconds = array("d"), array("d")
+        for line in each_record(directory.metrics):
+            if _is_number(line.get("step")):
+                self._add(line)
+
+    def _add(self, line: Record) -> None:
+        for name, value in line.items():
+            if _is_number(value):
+                self.curves[name].add(line["step"], value)
+        if _is_number(line.get("time/seconds")):
+            self._steps.append(line["step"])
+            self._seconds.append(line["time/seconds"])
 
     def last(self, name: str) -> float:
-        return self.curves.get(name, [(0, 0)])[-1][1]
+        return self.curves[name].last
 
     @property
     def best(self) -> Point | None:
-        return max(self.curves.get("eval/return", ()), key=lambda point: point[1], default=None)
+        return self.curves["eval/return"].highest
 
     def seconds_at(self, step: float) -> float:
-        clock = self.curves.get("time/seconds", [(0, 0)])
-        return clock[min(bisect.bisect_left(clock, (step,)), len(clock) - 1)][1]
+        index = min(bisect.bisect_left(self._steps, step), len(self._steps) - 1)
+        return self._seconds[index] if self._seconds else 0
 
     def time_spent(self) -> dict[str, float]:
-        parts = {
-            label: sum(seconds for _, seconds in self.curves.get(name, ()))
-            for label, name in _PARTS_OF_THE_TIME.items()
-        }
+        parts = {label: self.curves[name].total for label, name in _PARTS_OF_THE_TIME.items()}
         return parts | {
             "Acting and learning": max(0, self.last("time/seconds") - sum(parts.values()))
         }

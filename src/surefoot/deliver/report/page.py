@@ -155,7 +155,7 @@ def _incidents(runs: list[Facts]) -> Iterator[Markup]:
 
 def _curves(groups: list[_Group]) -> Iterator[Markup]:
     curves = [run.curves for group in groups for run in group.runs]
-    names = {name for each in curves for name in each if any(y for _, y in each[name])}
+    names = {name for each in curves for name in each if any(y for _, y in each[name].points)}
     for heading, prefixes in _SECTIONS.items():
         shown = sorted(n for n in names if n.startswith(prefixes) and n not in _SHOWN_ELSEWHERE)
         if shown:
@@ -177,7 +177,7 @@ def _repeating(runs: list[Facts]) -> Iterator[Markup]:
 
 def _lines(groups: list[_Group], name: str) -> list[Line]:
     return [
-        Line(str(run.directory.path), group.colour, run.curves.get(name, ()))
+        Line(str(run.directory.path), group.colour, run.curves[name].points)
         for group in groups
         for run in group.runs
     ]
