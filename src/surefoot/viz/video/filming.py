@@ -1,17 +1,19 @@
 """Renders a recorded episode to a video file, with OpenGL or else with the ray caster."""
 
+import collections
 import math
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent import futures
 from pathlib import Path
 
-import jax
 import numpy as np
 from PIL import Image
 
+from surefoot.core import machine
 from surefoot.core.errors import InputError, SurefootError
 from surefoot.core.files import write_atomically
+from surefoot.jax_utils.programs import Program
 from surefoot.sim.render.renderer import Renderer
 from surefoot.viz.video import opengl
 from surefoot.viz.video.config import RendererName, VideoConfig
@@ -24,6 +26,7 @@ _SLOWEST_OPENGL = 1.5e-7
 _SLOWEST_FOR_MESHES = 4e-6
 # The ray caster draws frames this much larger, with two rays for each pixel, to smooth the edges.
 _OVERSAMPLING = math.sqrt(2)
+_MOST_THREADS = 8
 
 
 def make_video(take: Take, video: VideoConfig, on_alive: Callable[[], None]) -> str:
@@ -65,9 +68,23 @@ def _try_opengl(
 def _ray_cast(take: Take, on_alive: Callable[[], None]) -> Iterator[np.ndarray]:
     width, height = (round(_OVERSAMPLING * side) for side in take.size)
     renderer = Renderer(take.model, take.camera, (width, height), shadows=True)
-    draw = jax.jit(lambda data, sizes: renderer(data, {"geom_size": sizes}).rgb)
-    for pose, sizes in zip(take.poses(), take.geom_size, strict=True):
-        data = {name: np.array([getattr(pose, name)], np.float32) for name in renderer.fields}
-        frame = Image.fromarray(np.asarray(draw(data, np.array([sizes], np.float32)))[0, 0])
-        yield np.asarray(frame.resize(take.size, Image.Resampling.HAMMING))
-        on_alive()
+    draw = Program(lambda data, sizes: renderer(data, {"geom_size": sizes}).rgb, "full")
+
+    def finish(data: dict[str, np.ndarray], sizes: np.ndarray) -> np.ndarray:
+        frame = Image.fromarray(np.asarray(draw(data, sizes))[0, 0])
+        return np.asarray(frame.resize(take.size, Image.Resampling.HAMMING))
+
+    # One frame keeps only one core busy, so several are under way at once.
+    threads = min(machine.cores(), _MOST_THREADS)
+    under_way: collections.deque[futures.Future[np.ndarray]] = collections.deque()
+    with futures.ThreadPoolExecutor(threads) as pool:
+        for pose, sizes in zip(
+            take.poses(), take.geom_size.astype(np.float32)[:, None], strict=True
+        ):
+            data = {name: np.array([getattr(pose, name)], np.float32) for name in renderer.fields}
+            draw.prepare(data, sizes)
+            under_way.append(pool.submit(finish, data, sizes))
+            if len(under_way) > threads:
+                yield under_way.popleft().result()
+                on_alive()
+        yield from (frame.result() for frame in under_way)
