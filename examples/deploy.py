@@ -93,7 +93,9 @@ class Robot:
         self.base = model.body_rootid[model.site_bodyid[self.imu]]
         free = model.joint(model.body_jntadr[self.base])
         self.pose, self.twist = free.qposadr[0] + np.arange(7), free.dofadr[0] + np.arange(6)
-        self.gantry = self._lowered_to_the_floor(about["default_pose"])
+        upright = np.zeros(4)
+        mujoco.mju_mat2Quat(upright, np.ravel(about.get("file_to_base", np.eye(3))).astype(float))
+        self.gantry = self._lowered_to_the_floor(about["default_pose"], upright)
         self.data.qpos[self.angles] = 0.8 * np.array(about["default_pose"])
         mujoco.mj_forward(model, self.data)
 
@@ -119,11 +121,11 @@ class Robot:
                 self.data.qpos[self.pose], self.data.qvel[self.twist] = self.gantry, 0
             mujoco.mj_step(self.model, self.data)
 
-    def _lowered_to_the_floor(self, pose: list[float]) -> np.ndarray:
+    def _lowered_to_the_floor(self, pose: list[float], upright: np.ndarray) -> np.ndarray:
         model, data = self.model, self.data
         data.qpos[self.angles] = pose
         for height in np.arange(2, 0, -0.005):
-            data.qpos[self.pose] = 0, 0, height, 1, 0, 0, 0
+            data.qpos[self.pose] = 0, 0, height, *upright
             mujoco.mj_fwdPosition(model, data)
             roots = np.sort(model.body_rootid[model.geom_bodyid[data.contact.geom]])
             if (roots == (0, self.base)).all(1).any():
