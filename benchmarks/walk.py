@@ -6,22 +6,19 @@ from pathlib import Path
 from typing import Literal, get_args
 
 import tyro
-from exam import GO1, HARD, ROBOTS, examine, require_exam
+from exam import GO1, HARD, examine, require_exam
 from measuring import report, report_setting, train
 
-G1, KBOT = "unitree_g1/scene_mjx.xml", "kbot/scene.xml"
-SLOW = ["--limits", 0.6, 0.3, 0.6]
+G1 = "unitree_g1/scene_mjx.xml"
 # The command, the exam's scene, and the flags of the exam and of a harder one.
 JOBS = {
     "gru": (["Go1Walk", "--learner.gru-layers", "32"], GO1, [], [*HARD, 1]),
     "sac": (["Go1Walk", "--algo", "sac"], GO1, [], [*HARD, 1]),
     "rough": (["Go1WalkRough"], GO1, ["--rough", 0.08], ["--rough", 0.15]),
-    "go1-file": (["Walk", "--robot", str(ROBOTS / GO1)], GO1, [], [*HARD, 1]),
     "go2": (["Go2Walk"], "unitree_go2/go2_description.urdf", [], [*HARD, 1]),
     "g1": (["G1Walk"], G1, [], [*HARD, 0.5]),
-    "kbot": (["Walk", "--robot", str(ROBOTS / "kbot/robot.mjcf")], KBOT, SLOW, [*SLOW, *HARD, 0.5]),
 }
-Job = Literal["gru", "sac", "rough", "go1-file", "go2", "g1", "kbot"]
+Job = Literal["gru", "sac", "rough", "go2", "g1"]
 SCORES = ("falls", "speed_error", "turn_error", "power")
 
 

@@ -5,7 +5,7 @@ import mujoco
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from small_robots import five_bar_quadruped, quadruped
+from small_robots import biped, five_bar_quadruped, quadruped
 
 import surefoot
 from surefoot.deploy.check.controller import Controller
@@ -14,7 +14,7 @@ from surefoot.deploy.check.trials import _Robots, faults_of
 from surefoot.deploy.export import to_model
 from surefoot.envs.task_env import TaskEnv
 from surefoot.sim.robots.reading.source import open_source
-from surefoot.training.config import new_config
+from surefoot.training.config import new_config, side_effects
 from surefoot.training.setup import make_learner
 
 MOUNT = '<link name="root"/><joint name="mount" type="fixed"><parent link="root"/>'
@@ -139,6 +139,27 @@ def test_with_body_collisions_crossed_legs_meet():
         return data.ncon
 
     assert contacts(body_collisions=True) > contacts() == 0
+
+
+def test_rough_ground_turns_body_collisions_on_unless_it_is_told_not_to():
+    def colliding(task):
+        return np.count_nonzero(task.model.geom_conaffinity[task.model.geom_bodyid > 0])
+
+    assert colliding(surefoot.Go1WalkRough()) > 4
+    assert colliding(surefoot.Go1WalkRough(body_collisions=False)) == 4
+    assert colliding(surefoot.Go1Walk()) == 4
+
+
+def test_a_biped_gets_a_recipe_of_its_own_without_a_notice(tmp_path):
+    def config_of(text):
+        (file := tmp_path / f"{len(text)}.urdf").write_text(text)
+        config = new_config("Walk", options := {"task.robot_file": str(file)})
+        assert side_effects("Walk", options, config) == {}
+        return config
+
+    two, four = config_of(biped()), config_of(quadruped())
+    assert two.learner == new_config("G1Walk", {}).learner != four.learner
+    assert two.task.robot.gait_scale > four.task.robot.gait_scale == 1
 
 
 def test_the_embedded_go2_is_read_as_its_makers_file_is(shared):

@@ -15,7 +15,11 @@ RUN_FORMAT_VERSION = 2
 
 # Options that some runs of format 1 lack, with the values that held until they were added.
 _OWN_WALKING_OPTIONS_1 = {"task.curriculum": False, "task.ground.obstacles": False}
-_WALKING_OPTIONS_1 = {"task.solver_warm_start": True, "task.lasting_per_fall": 2}
+_WALKING_OPTIONS_1 = {
+    "task.solver_warm_start": True,
+    "task.lasting_per_fall": 2,
+    "task.body_collisions": False,
+}
 _PPO_OPTIONS_1 = {"learner.smoothness": 0}
 _SAC_OPTIONS_1 = {"learner.anneal_steps": 0, "learner.usual_action": 1, "learner.action_penalty": 0}
 _WALKING_TASKS_1 = ("Go1Walk", "Go1WalkRough", "G1Walk", "Walk", "Go1JoystickFlatTerrain")

@@ -154,7 +154,7 @@ def _cores_to_fill() -> int:
 
 def side_effects(task: TaskLike, options: Mapping[str, Any], config: RunConfig) -> dict[str, Any]:
     """The options that differ from their defaults only because of others that were given."""
-    basics = {name: options[name] for name in ("algo", "physics") if name in options}
+    basics = {n: options[n] for n in ("algo", "physics", "task.robot_file") if n in options}
     usual, now = flatten(new_config(task, basics)), flatten(config)
     direct = brax.OPTIONS[config.algo] | {"num_timesteps": "steps", "num_evals": "evaluation.every"}
     named = {

@@ -68,6 +68,12 @@ def test_a_stored_humanoid_falls_and_advances_as_it_did_then():
     task = open_config(RunDirectory(ROOT / "format-1/G1Walk-gru"))[1].task
     assert (task.robot.least_upright, task.robot.lowest_height) == (0.6, 0.7)
     assert (task.lasting_per_fall, task.rewards.power) == (2, -0.6)
+    assert (task.robot.gait_scale, task.robot.effort_scale) == (1, 1.6)
+
+
+def test_on_stored_rough_ground_only_the_feet_collide():
+    model = open_config(RunDirectory(ROOT / "format-1/Go1WalkRough-history"))[1].task.model
+    assert (model.geom_conaffinity[model.geom_bodyid > 0] > 0).sum() == 4
 
 
 def test_a_format_1_curriculum_goes_on_from_its_level():

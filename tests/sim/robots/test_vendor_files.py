@@ -127,6 +127,32 @@ def test_dummy_links_are_accepted_and_a_heavy_one_is_named(read):
     assert_stands_level(read(massless).robot)
 
 
+def trunk_inertia(xx, yy, zz):
+    moments = f'ixx="{xx}" iyy="{yy}" izz="{zz}" ixy="0" ixz="0" iyz="0"'
+    return quadruped().replace(link("trunk", 2.5), link("trunk", 2.5, inertia=moments))
+
+
+def test_moments_that_no_body_has_are_replaced_but_a_rounding_error_is_not(read):
+    wrong, rounded = read(trunk_inertia(0.1, 0.1, 0.3)), read(trunk_inertia(0.01, 0.01, 0.0201))
+    assert "trunk had an impossible inertia" in wrong.robot.guesses[0]
+    assert wrong.skeleton.model.body("trunk").inertia.max() < 0.01
+    assert rounded.robot.guesses == ()
+    assert rounded.skeleton.model.body("trunk").inertia.sum() == pytest.approx(0.0401)
+
+
+def test_an_inertia_far_too_large_is_kept_and_named(read):
+    found = read(trunk_inertia(10, 10, 10))
+    assert found.skeleton.model.body("trunk").inertia.tolist() == [10] * 3
+    assert "Inertia DOUBTFUL for trunk" in said(found)
+    assert "trunk is too large" in found.robot.guesses[0]
+
+
+def test_feet_are_kept_further_apart_than_they_are_broad(read):
+    usual, broad = read(biped()), read(biped(foot=BOX_SOLE.replace("0.08", "0.13")))
+    assert usual.robot.foot_gap < 0.13
+    assert broad.robot.foot_gap > 0.14  # which is the distance between its hips
+
+
 @pytest.mark.parametrize("kind", ["dae", "dae in mm", "stl_ascii", "stl", "obj", "visual"])
 def test_a_sole_is_read_from_any_mesh_or_from_the_visual(kind, read, tmp_path):
     shape = BOX_SOLE.replace("collision", "visual")

@@ -42,6 +42,8 @@ class LeggedRobot:
     """How far apart a biped's feet must stay sideways, in m, since they do not collide."""
     push_scale: float = 1.0
     """Scales the task's pushes."""
+    gait_scale: float = 1.0
+    """Scales the reward for lifting each foot in its turn."""
     effort_scale: float = 1.0
     """Scales the penalties for power and for changing targets."""
     lowest_height: float = 0.55

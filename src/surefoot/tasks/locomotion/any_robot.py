@@ -12,6 +12,8 @@ from surefoot.tasks.locomotion import recipes
 from surefoot.tasks.locomotion.rewards import RewardWeights
 from surefoot.tasks.locomotion.walking import Walking
 
+_EAGER = RewardWeights(speed=6.0, turn=3.0, power=-0.9, action_rate=-0.2)
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Walk(Walking):
@@ -19,6 +21,9 @@ class Walk(Walking):
 
     robot_file: str = ""
     """MJCF, URDF, menagerie:NAME, or a sheet from `surefoot inspect`."""
+    lasting_per_fall: float = 0.4
+    """The curriculum rises while more episodes than this last for each that ends in a fall."""
+    rewards: RewardWeights = _EAGER
 
     @property
     def robot(self) -> mdp.LeggedRobot:
@@ -26,6 +31,11 @@ class Walk(Walking):
 
     def declare_files(self) -> dict[str, str | Path | mdp.KeptFile]:
         return {"robot_file": self._opened[1]} if type(self).robot is Walk.robot else {}
+
+    def declare_recipes(self) -> dict[str, mdp.Recipe]:
+        is_biped = self.robot_file and len(self.robot.feet) == 2
+        ppo = recipes.BIPED_PPO if is_biped else recipes.ANY_QUADRUPED_PPO
+        return super().declare_recipes() | {"ppo": ppo}
 
     @functools.cached_property
     def _opened(self) -> tuple[mdp.LeggedRobot, mdp.KeptFile]:
@@ -35,29 +45,12 @@ class Walk(Walking):
         raise mdp.InputError("Walk needs a robot, as in: --robot my_robot.urdf")
 
 
-# Heavier penalties teach a humanoid to explore less before they teach it to balance.
-_LENIENT = RewardWeights(speed=5.0, power=-0.3, action_rate=-0.05)
-
-
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class G1Walk(Walk):
     """A Unitree G1 humanoid follows joystick commands."""
 
-    lasting_per_fall: float = 0.4
-    """The curriculum rises while more episodes than this last for each that ends in a fall."""
-    rewards: RewardWeights = _LENIENT
-
     def declare_recipes(self) -> dict[str, mdp.Recipe]:
-        ppo = recipes.PPO.changed(
-            8_000_000,
-            worlds=256,
-            horizon=16,
-            epochs=2,
-            discount=0.97,
-            smoothness=0.03,
-            activation="relu",
-        )
-        return super().declare_recipes() | {"ppo": dataclasses.replace(ppo, evaluations=12)}
+        return super().declare_recipes() | {"ppo": recipes.BIPED_PPO}
 
     def _embedded(self) -> tuple[mdp.LeggedRobot, mdp.KeptFile]:
         return _read(mdp.g1.build)

@@ -54,4 +54,4 @@ class Go1WalkRough(Go1Walk):
     rewards: RewardWeights = dataclasses.field(default_factory=RewardWeights)
 
     def declare_recipes(self) -> dict[str, Recipe]:
-        return super().declare_recipes() | {"ppo": recipes.PPO.changed(9_000_000)}
+        return super().declare_recipes() | {"ppo": recipes.QUADRUPED_PPO.changed(7_000_000)}

@@ -65,7 +65,7 @@ def reward_terms(
     return crossing | {
         "speed": _tracking(speed_error),
         "turn": _tracking(turn_error),
-        "gait": 1 - 2 * gait_error.mean(),
+        "gait": robot.gait_scale * (1 - 2 * gait_error.mean()),
         "tilt": squared_norm(motion.gravity[:2]),
         "height": 10 * jnp.square(motion.height / body.standing_height - 1),
         "bounce": jnp.square(motion.velocity[2]),

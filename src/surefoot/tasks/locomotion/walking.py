@@ -30,8 +30,8 @@ class Walking(WalkController):
     """Of the physics, in s."""
     solver_warm_start: bool = False
     """Start the solver from the last result, which at long steps costs more than it saves."""
-    body_collisions: bool = False
-    """Every link meets the ground, and the legs each other. Otherwise only the feet collide."""
+    body_collisions: bool | None = None
+    """Every link meets the ground, and the legs each other. None means on rough ground alone."""
     command_seconds: float = 4.0
     """The mean time between new commands."""
     push_speed: float = 1.5
@@ -59,9 +59,9 @@ class Walking(WalkController):
         )
 
     def build_scene(self) -> mujoco.MjSpec:
-        spec = mdp.legged_scene(
-            self.robot, self.ground, self.timestep, whole_body=self.body_collisions
-        )
+        asked = self.body_collisions
+        whole_body = self.ground.roughness > 0 if asked is None else asked
+        spec = mdp.legged_scene(self.robot, self.ground, self.timestep, whole_body=whole_body)
         if not self.solver_warm_start:
             spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_WARMSTART
         return spec

@@ -16,7 +16,13 @@ from surefoot.sim.robots.reading.reduction import IMU, foot_name, joint_name, pa
 from surefoot.sim.robots.reading.sheet import Sheet
 from surefoot.sim.robots.reading.skeleton import Skeleton
 from surefoot.sim.robots.reading.source import Source
-from surefoot.sim.robots.reading.stance import GRAVITY, find_stance, foot_position, standing_torques
+from surefoot.sim.robots.reading.stance import (
+    GRAVITY,
+    find_stance,
+    foot_position,
+    least_gap,
+    standing_torques,
+)
 from surefoot.sim.robots.reading.urdf import listed
 
 _MOST_MENDS = 4
@@ -51,6 +57,15 @@ class Findings(Anatomy):
     mends: Mends
     checks: dict[str, Outcome]
 
+    @property
+    def oversized_links(self) -> list[str]:
+        """Those whose inertia would need their mass to lie far outside the robot."""
+        model = self.skeleton.model
+        links = map(model.body, self.skeleton.bodies)
+        slack = 1e-3 * self.skeleton.mass  # dummy links have any inertia
+        reach = 4 * self.leg_length
+        return [link.name for link in links if max(link.inertia) > (link.mass + slack) * reach**2]
+
 
 def infer(source: Source, sheet: Sheet) -> Findings:
     """Infer every value that the sheet does not give, and mend those that fail the check."""
@@ -83,6 +98,8 @@ def infer(source: Source, sheet: Sheet) -> Findings:
         guesses.append(f"{listed(names)} had no credible torque limit")
     if any(foot.is_guess for foot in findings.feet):
         guesses.append("no shape shows where its feet are")
+    if names := findings.oversized_links:
+        guesses.append(f"the inertia of {listed(names)} is too large to be true, but was kept")
     robot = dataclasses.replace(
         findings.robot,
         file_to_base=tuple(map(tuple, turn.tolist())),
@@ -156,7 +173,7 @@ def _tried(anatomy: Anatomy, sheet: Sheet, mends: Mends) -> Findings:
         gait_frequency=frequency,
         swing_share=0.4 if is_biped else 0.5,
         swing_height=mends.pace * (0.1 if is_biped else 0.125) * length,
-        foot_gap=0.7 * np.ptp(positions[:, 1]) if is_biped else 0.0,
+        foot_gap=least_gap(skeleton, feet, pose, length) if is_biped else 0.0,
         command_limits=(
             speed,
             0.0 if has_wheels else speed / 2,
@@ -164,7 +181,9 @@ def _tried(anatomy: Anatomy, sheet: Sheet, mends: Mends) -> Findings:
         ),
         action_scale=0.8,
         push_scale=(0.15 / 0.4 if is_biped else 0.5 / 0.6) * speed,
-        effort_scale=1.6 if is_biped else 1.0,
+        # A biped that is not held to its gait learns to hop or shuffle, and then cannot sidestep.
+        gait_scale=4.0 if is_biped else 1.0,
+        effort_scale=0.5 if is_biped else 1.0,
         # A biped learns its balance sooner if an episode ends as soon as that is lost.
         lowest_height=0.8 if is_biped else 0.55,
         least_upright=0.9 if is_biped else 0.6,

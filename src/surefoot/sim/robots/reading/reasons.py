@@ -25,6 +25,9 @@ def reasons(findings: Findings) -> Iterator[tuple[str, str, str]]:
         yield "Heading", "its {} axis points forward, and {} up".format(*heading), why
     for guess in skeleton.extras.guesses:
         yield "The file", "is incomplete", guess
+    if links := findings.oversized_links:
+        why = "no body of the robot's size has so much; it is kept, so correct it in the file"
+        yield "Inertia", f"DOUBTFUL for {listed(links)}", why
     yield "Build", _BUILDS[legs], f"{legs} of its {findings.limbs} limbs reach the ground"
 
     spheres = "a sphere at each tip"

@@ -40,6 +40,7 @@ class Sheet:
     command_limits: tuple[float, float, float] | None = None
     action_scale: float | None = None
     push_scale: float | None = None
+    gait_scale: float | None = None
     effort_scale: float | None = None
     lowest_height: float | None = None
     least_upright: float | None = None
@@ -109,7 +110,8 @@ class Sheet:
         }
         filled = dataclasses.replace(self, joints=rows, **missing)
         require_positive(filled, "", "gait_frequency", "swing_height", "action_scale")
-        require_within(filled, "", 0, math.inf, "foot_gap", "push_scale", "effort_scale")
+        scales = "push_scale", "gait_scale", "effort_scale"
+        require_within(filled, "", 0, math.inf, "foot_gap", *scales)
         require_within(filled, "", 0.05, 0.95, "swing_share", "lowest_height", "least_upright")
         require(min(filled.command_limits or ()) >= 0, "command_limits must not be negative.")
         require(

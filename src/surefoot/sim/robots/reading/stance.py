@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 
 from surefoot.sim.robots.reading.feet import Foot
+from surefoot.sim.robots.reading.shapes import spheres_of
 from surefoot.sim.robots.reading.skeleton import Skeleton
 
 GRAVITY = 9.81
@@ -13,6 +14,8 @@ GRAVITY = 9.81
 _BIPED_HEIGHT, _CROUCH_HEIGHT = 0.95, 0.72
 # With more than two feet, each stands this far outside its hip, as a fraction of the leg's length.
 _SPLAY = 0.06
+# The room between a biped's feet as it walks and as it stands, as fractions of the leg's length.
+_WALKING_ROOM, _STANDING_ROOM = 0.12, 0.2
 
 
 def find_stance(
@@ -34,13 +37,25 @@ def find_stance(
     )
     sunk = crouch * (1 - (_BIPED_HEIGHT if is_biped else _CROUCH_HEIGHT))
     targets[:, 2] = hips[:, 2].mean() - reach * (1 - sunk)
-    if not is_biped:
-        targets[:, 1] += _SPLAY * reach * np.sign(targets[:, 1] - targets[:, 1].mean())
+    splay = _SPLAY * reach
+    if is_biped:
+        wanted = _touching_gap(skeleton, feet) + _STANDING_ROOM * reach
+        splay = max(0, wanted - np.ptp(targets[:, 1])) / 2
+    targets[:, 1] += splay * np.sign(targets[:, 1] - targets[:, 1].mean())
     pose = rest
     for _ in range(3):  # moving the feet moves the centre of mass
         targets[:, 0] += skeleton.pose(pose).subtree_com[skeleton.base, 0] - targets[:, 0].mean()
         pose = _solve_legs(skeleton, feet, targets, rest)
     return pose, float(reach + feet[0].radius)
+
+
+def least_gap(skeleton: Skeleton, feet: Sequence[Foot], pose: np.ndarray, length: float) -> float:
+    """How far apart the middles of a biped's feet must stay, for its real feet not to meet."""
+    data = skeleton.pose(pose)
+    width = np.ptp([foot_position(foot, data)[1] for foot in feet])
+    return float(
+        np.clip(_touching_gap(skeleton, feet) + _WALKING_ROOM * length, 0.7 * width, width)
+    )
 
 
 def standing_torques(skeleton: Skeleton, feet: Sequence[Foot], pose: np.ndarray) -> np.ndarray:
@@ -56,6 +71,18 @@ def standing_torques(skeleton: Skeleton, feet: Sequence[Foot], pose: np.ndarray)
 
 def foot_position(foot: Foot, data: mujoco.MjData) -> np.ndarray:
     return data.xpos[foot.leg.end] + data.xmat[foot.leg.end].reshape(3, 3) @ foot.middle
+
+
+def _touching_gap(skeleton: Skeleton, feet: Sequence[Foot]) -> float:
+    """The sideways distance between the middles of two feet whose inner edges touch."""
+    shapes = [spheres_of(skeleton, foot.leg.end) for foot in feet]
+    data = skeleton.pose(skeleton.zero)
+    middles = np.array([foot_position(foot, data)[1] for foot in feet])
+    inward = np.sign(middles.mean() - middles)
+    return sum(
+        float((sign * (shape.placed(data)[:, 1] - middle) + shape.radii).max())
+        for shape, middle, sign in zip(shapes, middles, inward, strict=True)
+    )
 
 
 def _pitch_joints(skeleton: Skeleton, foot: Foot) -> np.ndarray:

@@ -134,7 +134,7 @@ def _mend_inertias(spec: mujoco.MjSpec, extras: Extras) -> None:
         xx, yy, zz, xy, xz, yz = np.nan_to_num(body.fullinertia)
         moments = np.linalg.eigvalsh([[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]])
         is_given = not np.isnan(body.fullinertia[0])
-        if moments[0] > 1e-6 * moments[2] + 1e-14 if is_given else min(body.inertia) > 0:
+        if _is_possible(*moments) if is_given else min(body.inertia) > 0:
             continue
         radius = np.cbrt(3 * max(body.mass, 0) / (4 * np.pi * _DENSITY))
         body.inertia = [max(0.4 * body.mass * radius**2, 1e-12) * (body.mass > 0)] * 3
@@ -144,6 +144,11 @@ def _mend_inertias(spec: mujoco.MjSpec, extras: Extras) -> None:
             heavy.append(body.name)
     if heavy:
         extras.guesses.append(f"{listed(heavy)} had an impossible inertia, taken as a ball's")
+
+
+def _is_possible(least: float, middle: float, most: float) -> bool:
+    """No body has a moment above the sum of the others. MuJoCo mends a rounding error in that."""
+    return least > 1e-6 * most + 1e-14 and most < 1.1 * (least + middle)
 
 
 def _choose_collisions(spec: mujoco.MjSpec) -> None:
