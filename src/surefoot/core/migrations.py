@@ -3,7 +3,7 @@
 A migration goes by the stored version and names alone, and never by what the content looks like.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -40,18 +40,20 @@ def migrated_config(stored: Record, run: Path) -> Record:
         return stored
     if task.startswith("surefoot.") and ":" in task:  # by a module that has since moved
         task = task.rpartition(":")[2]
-    before: Record = dict(_PPO_OPTIONS_1 if options.get("algo", "ppo") == "ppo" else _SAC_OPTIONS_1)
-    if task in _WALKING_TASKS_1:
-        before["task.curriculum"] = False
     files = {"task.robot_file": "robot.json"} if (run / "robot.json").exists() else {}
     return stored | {
         "task": task,
-        "options": before | options,
-        "fallbacks": _WALKING_OPTIONS_1
-        | ({} if task in _WALKING_TASKS_1 else _OWN_WALKING_OPTIONS_1),
+        "options": _unstated_1(task, options) | options,
+        "fallbacks": _fallbacks_1(task),
         "files": files,
         "auto_means_mjx": True,  # for Playground's and Brax's environments, on a CPU
     }
+
+
+def migrated_study_options(task: str, options: Record, known: Collection[str]) -> Record:
+    """A study of the first release lacks the options that were added since. Later ones have all."""
+    earlier = _fallbacks_1(task) | _unstated_1(task, options)
+    return {name: value for name, value in earlier.items() if name in known} | options
 
 
 def migrated_arrays(arrays: Mapping[str, T], version: int) -> dict[str, T]:
@@ -72,3 +74,12 @@ def migrated_notes(notes: Record, version: int) -> Record:
     history = {_HISTORY_FIELDS_1.get(name, name): v for name, v in notes["standing"].items()}
     # Format 1 left out the fields that only a task's parents asked for. A step recomputes them.
     return notes | {"history": history, "may_lack": "state/env/episodes/world/data/"}
+
+
+def _unstated_1(task: str, options: Record) -> Record:
+    learner = _PPO_OPTIONS_1 if options.get("algo", "ppo") == "ppo" else _SAC_OPTIONS_1
+    return {**learner, **({"task.curriculum": False} if task in _WALKING_TASKS_1 else {})}
+
+
+def _fallbacks_1(task: str) -> Record:
+    return _WALKING_OPTIONS_1 | ({} if task in _WALKING_TASKS_1 else _OWN_WALKING_OPTIONS_1)

@@ -10,6 +10,7 @@ _Geom = mujoco.mjtGeom
 _GROUND_BIT = 1
 # A shin stops this many of its foot's radii short, so that a soft foot may sink.
 _FOOT_CLEARANCE = 2.5
+_CONTACTS_FOR_A_SOLE = 4  # on a height field
 
 
 def add_body_collisions(spec: mujoco.MjSpec, robot: LeggedRobot) -> None:
@@ -40,6 +41,9 @@ def add_body_collisions(spec: mujoco.MjSpec, robot: LeggedRobot) -> None:
                 group=MARKER_GROUP,
             )
             collide(geom, link)
+    # MJX solves for every contact that could be, unless it is told to keep only the deepest.
+    soles = np.count_nonzero(model.geom_conaffinity)
+    spec.add_numeric(name="max_contact_points", data=[_CONTACTS_FOR_A_SOLE * soles + 8], size=1)
 
 
 def _leg_bits(model: mujoco.MjModel, robot: LeggedRobot) -> np.ndarray:

@@ -32,6 +32,7 @@ from surefoot.training.lookup import (
 
 MOST_CONTACT_ROOM = 1024
 _MAX_SEED = 2**32 - 1
+_DECIDE_RECIPES = ("algo", "physics", "task.robot_file")
 _BATCH_OPTIONS = {"learner.worlds", "learner.horizon", "learner.minibatches", "learner.gru_layers"}
 
 
@@ -154,7 +155,7 @@ def _cores_to_fill() -> int:
 
 def side_effects(task: TaskLike, options: Mapping[str, Any], config: RunConfig) -> dict[str, Any]:
     """The options that differ from their defaults only because of others that were given."""
-    basics = {n: options[n] for n in ("algo", "physics", "task.robot_file") if n in options}
+    basics = {n: v for n, v in options.items() if n.lower().replace("-", "_") in _DECIDE_RECIPES}
     usual, now = flatten(new_config(task, basics)), flatten(config)
     direct = brax.OPTIONS[config.algo] | {"num_timesteps": "steps", "num_evals": "evaluation.every"}
     named = {

@@ -131,6 +131,8 @@ def _changed(config: RunConfig) -> list[str]:
         except InputError:
             return list(options)
         more = {name: value for name, value in options.items() if usual.get(name) != value}
+        # The task's come first, since the learner's may merely have followed them.
+        more = {n: v for n, v in more.items() if n.startswith("task.") and n not in changed} or more
         if more.keys() <= changed.keys():
             return list(changed)
         changed = {**changed, **more}

@@ -210,3 +210,32 @@ def test_rl_zoos_other_flags_are_translated_or_noted():
     assert [note.split()[0] for note in notes] == ["--log-interval", "--sampler", "-tags", "-P"]
     with pytest.raises(surefoot.InputError, match="Did you mean gamma"):
         rl_zoo.translate(["-params", "gama:0.9"], notes.append)
+
+
+def test_a_study_of_the_first_release_keeps_its_task_when_defaults_change():
+    today, study = (
+        define("learner.tau = [0.1]", surefoot.Go1WalkRough()),
+        optuna.create_study(direction="maximize"),
+    )
+    today.reconcile(study, "here")
+    stored = study.user_attrs["surefoot"]
+    del stored["implied"]
+    for part in stored["options"], stored["asked"]:
+        del part["task.body_collisions"], part["task.solver_warm_start"]
+        part["task.rewards.speed"] = 1.5
+    study.set_user_attr("surefoot", stored)
+
+    implied = trials.describe(surefoot.Go1WalkRough(), {}, {})["implied"]
+    task = new_config("Go1WalkRough", today.reconcile(study, "here", implied).options).task
+    assert (task.body_collisions, task.solver_warm_start, task.rewards.speed) == (False, True, 1.5)
+
+
+def test_a_default_does_not_continue_a_study_that_chose_another_value():
+    def agree(task):
+        implied = trials.describe(task, {}, {})["implied"]
+        define("learner.tau = [0.1]", task).reconcile(study, "here", implied)
+
+    study = optuna.create_study(direction="maximize")
+    agree(Adjustable(bonus=1))
+    with pytest.raises(surefoot.InputError, match=r"another task.bonus \(1"):
+        agree(Adjustable())

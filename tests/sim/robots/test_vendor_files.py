@@ -73,7 +73,7 @@ def test_a_sheet_of_the_first_release_keeps_its_meaning(read):
     read(biped(extra=f'{link("f", 0.01)}{finger}<mimic joint="l_roll" multiplier="0"/></joint>'))
     lines = 'format_version = 1\nsource = "robot.urdf"\nlowest_height = 0.7\njoints.finger.kp = 1'
     robot = read(lines, "sheet.toml").robot
-    assert (robot.lowest_height, robot.least_upright) == (0.7, 0.6)
+    assert (robot.lowest_height, robot.least_upright, robot.gait_scale) == (0.7, 0.6, 1)
 
 
 def test_a_bipeds_shin_is_no_sole(read):
@@ -133,11 +133,12 @@ def trunk_inertia(xx, yy, zz):
 
 
 def test_moments_that_no_body_has_are_replaced_but_a_rounding_error_is_not(read):
-    wrong, rounded = read(trunk_inertia(0.1, 0.1, 0.3)), read(trunk_inertia(0.01, 0.01, 0.0201))
+    wrong, rounded = read(trunk_inertia(0.1, 0.1, 0.3)), read(trunk_inertia(0.001, 0.05, 0.0515))
     assert "trunk had an impossible inertia" in wrong.robot.guesses[0]
     assert wrong.skeleton.model.body("trunk").inertia.max() < 0.01
     assert rounded.robot.guesses == ()
-    assert rounded.skeleton.model.body("trunk").inertia.sum() == pytest.approx(0.0401)
+    moments = sorted(rounded.skeleton.model.body("trunk").inertia)
+    assert moments == pytest.approx([0.001, 0.05, 0.051], rel=1e-3)
 
 
 def test_an_inertia_far_too_large_is_kept_and_named(read):
@@ -151,6 +152,9 @@ def test_feet_are_kept_further_apart_than_they_are_broad(read):
     usual, broad = read(biped()), read(biped(foot=BOX_SOLE.replace("0.08", "0.13")))
     assert usual.robot.foot_gap < 0.13
     assert broad.robot.foot_gap > 0.14  # which is the distance between its hips
+    assert broad.robot.failed_checks == ()
+    (failure,) = read(biped(foot=BOX_SOLE.replace("0.08", "0.2"))).robot.failed_checks
+    assert "its feet OVERLAP" in failure
 
 
 @pytest.mark.parametrize("kind", ["dae", "dae in mm", "stl_ascii", "stl", "obj", "visual"])

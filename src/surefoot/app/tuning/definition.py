@@ -13,6 +13,7 @@ from optuna.distributions import BaseDistribution, distribution_to_json, json_to
 
 from surefoot.app.tuning.space import Space, as_options, default_space, distributions
 from surefoot.core.errors import require
+from surefoot.core.migrations import migrated_study_options
 from surefoot.core.options import spelt_as
 from surefoot.core.run_directory import FORMAT_VERSION, require_known_format
 
@@ -80,13 +81,18 @@ class Definition:
                 "Give another --study-name.",
             )
             stored = vars(self) | {"space": _encoded(self.space), "format_version": FORMAT_VERSION}
-            study.set_user_attr(_KEY, stored)
+            study.set_user_attr(_KEY, stored | {"implied": list(implied)})
         stored = study.user_attrs[_KEY]
         require_known_format(stored.pop("format_version"), place)
-        then = stored["asked"]
-        # What is newer than the study, and was not asked for, cannot be a difference.
-        newer = set(implied) - then.keys() - stored["options"].keys()
-        now = {name: value for name, value in self.asked.items() if name not in newer}
+        # A default that is newer than the study, or has changed since, is no difference. The first
+        # release did not record which values were defaults.
+        newer = set(implied) - stored["asked"].keys() - stored["options"].keys()
+        defaults = {name for name in stored.pop("implied", implied) if name.startswith("task.")}
+        unsaid = newer | (defaults & set(implied))
+        then, now = (
+            {name: value for name, value in asked.items() if name not in unsaid}
+            for asked in (stored["asked"], self.asked)
+        )
         differences = [
             name
             if name in ("search space", "task file", "task's modules")
@@ -101,7 +107,8 @@ class Definition:
         )
         space = {name: json_to_distribution(text) for name, text in stored["space"].items()}
         local = {name: value for name, value in self.options.items() if is_local(name)}
-        return type(self)(**stored | {"space": space, "options": stored["options"] | local})
+        options = migrated_study_options(then["task"], stored["options"], self.options)
+        return type(self)(**stored | {"space": space, "options": options | local})
 
     def options_for(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
         return self.options | as_options(parameters, self.options)

@@ -39,7 +39,7 @@ class LeggedRobot:
     swing_share: float = 0.5
     """The share of the gait cycle that a foot spends in the air."""
     foot_gap: float = 0.0
-    """How far apart a biped's feet must stay sideways, in m, since they do not collide."""
+    """How far apart a biped's feet must stay sideways, in m, since they need not collide."""
     push_scale: float = 1.0
     """Scales the task's pushes."""
     gait_scale: float = 1.0

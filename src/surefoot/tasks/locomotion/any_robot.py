@@ -20,7 +20,7 @@ class Walk(Walking):
     """Any legged robot follows joystick commands. Name it with --robot."""
 
     robot_file: str = ""
-    """MJCF, URDF, menagerie:NAME, or a sheet from `surefoot inspect`."""
+    """MJCF, URDF, menagerie:NAME, or a sheet from `surefoot inspect`. A biped has other defaults."""
     lasting_per_fall: float = 0.4
     """The curriculum rises while more episodes than this last for each that ends in a fall."""
     rewards: RewardWeights = _EAGER
@@ -33,8 +33,9 @@ class Walk(Walking):
         return {"robot_file": self._opened[1]} if type(self).robot is Walk.robot else {}
 
     def declare_recipes(self) -> dict[str, mdp.Recipe]:
-        is_biped = self.robot_file and len(self.robot.feet) == 2
-        ppo = recipes.BIPED_PPO if is_biped else recipes.ANY_QUADRUPED_PPO
+        has_a_robot = self.robot_file or type(self).robot is not Walk.robot
+        is_biped = has_a_robot and len(self.robot.feet) == 2
+        ppo = recipes.BIPED_PPO if is_biped else recipes.MANY_LEGS_PPO
         return super().declare_recipes() | {"ppo": ppo}
 
     @functools.cached_property

@@ -34,7 +34,7 @@ QUADRUPED_PPO = dataclasses.replace(PPO, evaluations=12).changed(
 )
 
 # A robot that nobody has tuned for gets longer.
-ANY_QUADRUPED_PPO = QUADRUPED_PPO.changed(5_000_000)
+MANY_LEGS_PPO = QUADRUPED_PPO.changed(7_000_000)
 
 BIPED_PPO = dataclasses.replace(PPO, evaluations=12).changed(
     9_000_000, worlds=256, horizon=16, epochs=2, discount=0.97, smoothness=0.03, activation="relu"

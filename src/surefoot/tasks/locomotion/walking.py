@@ -31,7 +31,7 @@ class Walking(WalkController):
     solver_warm_start: bool = False
     """Start the solver from the last result, which at long steps costs more than it saves."""
     body_collisions: bool | None = None
-    """Every link meets the ground, and the legs each other. None means on rough ground alone."""
+    """Every link meets the ground, and the legs each other. By default, only on rough ground."""
     command_seconds: float = 4.0
     """The mean time between new commands."""
     push_speed: float = 1.5

@@ -26,6 +26,8 @@ from surefoot.sim.robots.reading.stance import (
 from surefoot.sim.robots.reading.urdf import listed
 
 _MOST_MENDS = 4
+# In m/s. A large robot could go faster, but a wider range of commands is followed less closely.
+_FASTEST = 1.2
 Mirror = tuple[tuple[int, int], ...] | None
 
 
@@ -163,7 +165,7 @@ def _tried(anatomy: Anatomy, sheet: Sheet, mends: Mends) -> Findings:
 
     frequency = min(usual_frequency, _fastest_gait(anatomy, motors))
     stride = mends.pace * (0.4 / 0.42 if is_biped else 0.6 / 0.49) * length
-    speed = stride * (sheet.gait_frequency or frequency)
+    speed = min(stride * (sheet.gait_frequency or frequency), _FASTEST)
     has_wheels = all(foot.wheel is not None for foot in feet)
     positions = np.array([foot_position(foot, skeleton.pose(pose)) for foot in feet])
     defaults = Sheet(
@@ -201,6 +203,8 @@ def _tried(anatomy: Anatomy, sheet: Sheet, mends: Mends) -> Findings:
         "Swinging": physical_check.judged(torque, "torque_limit", slower),
         "Joint speeds": physical_check.judged(speed_load, "speed_limit", slower),
     }
+    if is_biped:
+        checks["Stance"] = physical_check.room_between(skeleton, feet, filled)
     return Findings(
         **vars(anatomy), robot=robot, sheet=filled, leg_length=length, mends=mends, checks=checks
     )

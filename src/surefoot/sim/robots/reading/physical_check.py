@@ -11,7 +11,7 @@ from surefoot.sim.robots.reading.feet import Foot
 from surefoot.sim.robots.reading.reduction import TIMESTEP
 from surefoot.sim.robots.reading.sheet import Sheet
 from surefoot.sim.robots.reading.skeleton import Skeleton
-from surefoot.sim.robots.reading.stance import foot_position, standing_torques
+from surefoot.sim.robots.reading.stance import foot_position, standing_torques, touching_gap
 
 _SECONDS, _MOST_SAG, _MOST_BEND = 2.0, 0.25, 0.4
 # The gait is tried at this share of the fastest forward command.
@@ -64,6 +64,17 @@ def stiffness(skeleton: Skeleton, feet: Sequence[Foot], sheet: Sheet) -> Outcome
     if bends.max() > _MOST_BEND:
         return Outcome(False, f"TOO SOFT: {found}", f"raise joints.{name}.kp")
     return Outcome(True, found, "the most that its weight bends any joint")
+
+
+def room_between(skeleton: Skeleton, feet: Sequence[Foot], sheet: Sheet) -> Outcome:
+    """Of a biped's feet, which do not collide in training."""
+    data = skeleton.pose(sheet.values("pose"))
+    room = np.ptp([foot_position(foot, data)[1] for foot in feet]) - touching_gap(skeleton, feet)
+    if room < 0:
+        return Outcome(
+            False, f"its feet OVERLAP by {-100 * room:.1f} cm", "give the hips a wider pose"
+        )
+    return Outcome(True, f"{100 * room:.1f} cm between its feet", "as it stands")
 
 
 def carrying_load(skeleton: Skeleton, feet: Sequence[Foot], sheet: Sheet) -> Load:

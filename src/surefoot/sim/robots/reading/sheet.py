@@ -54,7 +54,8 @@ class Sheet:
             for key, value in table.items()
         }
         if "format_version" in given and "written" not in given and "lowest_height" in given:
-            given.setdefault("least_upright", 0.6)  # the first release's sheets had no such line
+            # The first release's sheets had no such lines.
+            given = {"least_upright": 0.6, "gait_scale": 1.0} | given
         require_known_format(given.pop("format_version", FORMAT_VERSION), file)
         require("source" in given, 'It must name the robot\'s file, as in source = "robot.urdf".')
         joints, written = given.pop("joints", {}), str(given.pop("written", "")).split()

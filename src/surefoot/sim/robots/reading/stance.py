@@ -39,7 +39,7 @@ def find_stance(
     targets[:, 2] = hips[:, 2].mean() - reach * (1 - sunk)
     splay = _SPLAY * reach
     if is_biped:
-        wanted = _touching_gap(skeleton, feet) + _STANDING_ROOM * reach
+        wanted = touching_gap(skeleton, feet) + _STANDING_ROOM * reach
         splay = max(0, wanted - np.ptp(targets[:, 1])) / 2
     targets[:, 1] += splay * np.sign(targets[:, 1] - targets[:, 1].mean())
     pose = rest
@@ -53,9 +53,7 @@ def least_gap(skeleton: Skeleton, feet: Sequence[Foot], pose: np.ndarray, length
     """How far apart the middles of a biped's feet must stay, for its real feet not to meet."""
     data = skeleton.pose(pose)
     width = np.ptp([foot_position(foot, data)[1] for foot in feet])
-    return float(
-        np.clip(_touching_gap(skeleton, feet) + _WALKING_ROOM * length, 0.7 * width, width)
-    )
+    return float(np.clip(touching_gap(skeleton, feet) + _WALKING_ROOM * length, 0.7 * width, width))
 
 
 def standing_torques(skeleton: Skeleton, feet: Sequence[Foot], pose: np.ndarray) -> np.ndarray:
@@ -73,7 +71,7 @@ def foot_position(foot: Foot, data: mujoco.MjData) -> np.ndarray:
     return data.xpos[foot.leg.end] + data.xmat[foot.leg.end].reshape(3, 3) @ foot.middle
 
 
-def _touching_gap(skeleton: Skeleton, feet: Sequence[Foot]) -> float:
+def touching_gap(skeleton: Skeleton, feet: Sequence[Foot]) -> float:
     """The sideways distance between the middles of two feet whose inner edges touch."""
     shapes = [spheres_of(skeleton, foot.leg.end) for foot in feet]
     data = skeleton.pose(skeleton.zero)

@@ -132,8 +132,12 @@ def _mend_inertias(spec: mujoco.MjSpec, extras: Extras) -> None:
         if body.joints and not any(part.mass > 0 for part in _welded(body)):
             body.mass = _LEAST_MASS * total
         xx, yy, zz, xy, xz, yz = np.nan_to_num(body.fullinertia)
-        moments = np.linalg.eigvalsh([[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]])
+        moments, axes = np.linalg.eigh([[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]])
         is_given = not np.isnan(body.fullinertia[0])
+        if is_given and _is_possible(*moments) and moments[2] > moments[:2].sum():
+            # MuJoCo would give all three their mean.
+            moments[2] = 0.9999 * moments[:2].sum()
+            body.fullinertia = ((axes * moments) @ axes.T)[(0, 1, 2, 0, 0, 1), (0, 1, 2, 1, 2, 2)]
         if _is_possible(*moments) if is_given else min(body.inertia) > 0:
             continue
         radius = np.cbrt(3 * max(body.mass, 0) / (4 * np.pi * _DENSITY))
@@ -147,7 +151,7 @@ def _mend_inertias(spec: mujoco.MjSpec, extras: Extras) -> None:
 
 
 def _is_possible(least: float, middle: float, most: float) -> bool:
-    """No body has a moment above the sum of the others. MuJoCo mends a rounding error in that."""
+    """No body has a moment above the sum of the others, but for a file's rounding errors."""
     return least > 1e-6 * most + 1e-14 and most < 1.1 * (least + middle)
 
 
