@@ -144,8 +144,85 @@ def test_moments_that_no_body_has_are_replaced_but_a_rounding_error_is_not(read)
 def test_an_inertia_far_too_large_is_kept_and_named(read):
     found = read(trunk_inertia(10, 10, 10))
     assert found.skeleton.model.body("trunk").inertia.tolist() == [10] * 3
-    assert "Inertia DOUBTFUL for trunk" in said(found)
+    assert "Inertia DOUBTFUL the inertia of trunk" in said(found)
     assert "trunk is too large" in found.robot.guesses[0]
+
+
+def under_a_root(text, yaw):
+    joint = f'<parent link="root"/><child link="trunk"/><origin rpy="0 0 {yaw}"/>'
+    return text.replace(
+        "</robot>", f'<link name="root"/><joint name="j" type="fixed">{joint}</joint></robot>'
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "doubt"),
+    [
+        (quadruped().replace('lower="-2.5" upper="0"', 'lower="-150" upper="0"'), "in degrees"),
+        (quadruped().replace(link("trunk", 2.5), link("trunk", 0.001)), "base weighs only 1 g"),
+        (under_a_root(quadruped(), 0.5), "knees' axes are 29 degrees"),
+    ],
+    ids=["degrees", "mass", "skew"],
+)
+def test_what_is_unlikely_is_named(text, doubt, read):
+    found = read(text)
+    assert re.search(f"DOUBTFUL .*{doubt}", said(found))
+    assert doubt in found.robot.guesses[0]
+
+
+@pytest.mark.parametrize("ends", ['lower="0" upper="-2.5"', 'lower="-150" upper="-30"'])
+def test_an_impossible_range_is_refused(ends, read):
+    with pytest.raises(surefoot.InputError, match=r"range of 'lf_knee' .* lower end first, in rad"):
+        read(quadruped().replace('lower="-2.5" upper="0"', ends))
+
+
+def test_a_foot_in_millimetres_is_refused(read):
+    with pytest.raises(surefoot.InputError, match=r"'l_foot' reaches .* a scale of 0.001"):
+        read(biped(foot=BOX_SOLE.replace("0.18 0.08 0.02", "180 80 20")))
+
+
+def test_a_biped_whose_knees_and_toes_point_backward_faces_backward(read):
+    with_toes = biped(foot=BOX_SOLE.replace("0 0 -0.03", "0.04 0 -0.03"))
+    assert read(under_a_root(with_toes, np.pi)).sheet.forward == "-x"
+    like_a_bird = with_toes.replace('lower="0" upper="2.5"', 'lower="-2.5" upper="0"')
+    assert read(like_a_bird).sheet.forward == "x"
+
+
+def test_a_hexapod_that_faces_sideways_keeps_its_six_legs(read, shared):
+    folder = shared / "robots/phantomx"
+    text = (folder / "urdf/phantomx.urdf").read_text()
+    text = re.sub(r'filename="[^"]*meshes/', f'filename="{folder}/meshes/', text)
+    found = read(
+        under_a_root(text, np.pi / 2).replace('child link="trunk"', 'child link="base_link"')
+    )
+    assert (len(found.feet), found.sheet.forward) == (6, "y")
+
+
+def test_a_biped_with_toes_stands_on_its_soles(read):
+    shape = BOX_SOLE.replace("0.18", "0.05").replace("0 0 -0.03", "0.025 0 0")
+    toes = "".join(
+        f'{link(f"{side}_toe", 0.02, shape=shape)}<joint name="{side}_curl" type="revolute">'
+        f'<parent link="{side}_foot"/><child link="{side}_toe"/><origin xyz="0.09 0 -0.03"/>'
+        '<axis xyz="0 1 0"/><limit lower="-0.5" upper="0.5" effort="2"/></joint>'
+        for side in "lr"
+    )
+    found = read(biped(extra=toes))
+    assert_allclose(sole_of(found), [0.18, 0.08], atol=1e-3)
+    assert "Held l_curl and r_curl" in said(found)
+
+
+def test_a_sheets_values_follow_a_corrected_file(read):
+    sheet = read(quadruped(effort=9)).sheet.as_toml()
+    read(quadruped(effort=7))
+    assert read(sheet, "sheet.toml").sheet.joints["lf_knee"]["torque_limit"] == 7
+
+
+def test_the_hips_follow_knees_that_the_sheet_bends_the_other_way(read):
+    read(quadruped().replace('lower="-2.5" upper="0"', 'lower="-2.5" upper="2.5"'))
+    knees = "".join(f"joints.{leg}_knee.pose = 1.4\n" for leg in ("lf", "rf", "lh", "rh"))
+    found = read(f'source = "robot.urdf"\n{knees}', "sheet.toml")
+    assert found.sheet.joints["lf_pitch"]["pose"] == pytest.approx(-0.7, abs=0.1)
+    assert not found.robot.failed_checks
 
 
 def test_feet_are_kept_further_apart_than_they_are_broad(read):

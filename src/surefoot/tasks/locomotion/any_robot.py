@@ -20,7 +20,7 @@ class Walk(Walking):
     """Any legged robot follows joystick commands. Name it with --robot."""
 
     robot_file: str = ""
-    """MJCF, URDF, menagerie:NAME, or a sheet from `surefoot inspect`. A biped has other defaults."""
+    """MJCF, URDF, menagerie:NAME, or a robot sheet. A biped has other defaults than these."""
     lasting_per_fall: float = 0.4
     """The curriculum rises while more episodes than this last for each that ends in a fall."""
     rewards: RewardWeights = _EAGER

@@ -5,7 +5,7 @@ import dataclasses
 import mujoco
 import numpy as np
 
-from surefoot.core.errors import InputError
+from surefoot.core.errors import InputError, require
 from surefoot.sim.robots.reading.limbs import Leg
 from surefoot.sim.robots.reading.shapes import Spheres, spheres_of
 from surefoot.sim.robots.reading.skeleton import Skeleton
@@ -42,6 +42,12 @@ def find_foot(skeleton: Skeleton, leg: Leg, *, may_be_flat: bool) -> Foot:
     ankle = skeleton.model.jnt_pos[skeleton.model.body_jntadr[leg.end]]
     reach = np.linalg.norm(spheres.centres - ankle, axis=1) + spheres.radii
     tip, has_shape = int(reach.argmax()), spheres.geoms[0] >= 0
+    span = np.ptp(data.xanchor[skeleton.ids], axis=0).max()
+    require(
+        reach[tip] < 10 * span,
+        f"The shape of {skeleton.model.body(leg.end).name!r} reaches {reach[tip]:.3g} m, and all "
+        f"the joints span {span:.2g} m. If its mesh is in mm, give it a scale of 0.001.",
+    )
     # Frames near an ankle are sensors, and tell nothing of a sole.
     if not has_shape and reach[tip] < (0.25 * length if may_be_flat else 1e-3):
         raise _shapeless(skeleton, leg.end)

@@ -1,11 +1,12 @@
 """Finds which of the file's axes point forward and up, from the robot's knees."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from surefoot.core.errors import require
+from surefoot.sim.robots.reading.feet import Foot
 from surefoot.sim.robots.reading.skeleton import Skeleton
 
 _AXES = "x", "y", "z", "-x", "-y", "-z"
@@ -52,6 +53,26 @@ def find_heading(skeleton: Skeleton) -> tuple[str, str]:
         return "x", "z"
     left = _VECTORS[across] * (1 if (bends[is_leg, across].sum() > 0) == is_biped else -1)
     return _AXES[np.argmax(_VECTORS @ np.cross(left, up))], _AXES[np.argmax(_VECTORS @ up)]
+
+
+def skew(skeleton: Skeleton) -> float:
+    """The angle between the sideways axis and the knees', in degrees, if those are all parallel."""
+    axes = np.array([thigh.axis for thigh in _thighs(skeleton)]).reshape(-1, 3)
+    if len(axes) < 2 or np.abs(axes @ axes[0]).min() < 0.99:
+        return 0.0
+    off = float(np.degrees(np.arccos(min(1, abs(axes[0, 1])))))
+    return min(off, 90 - off)  # a lizard's knees point along its body
+
+
+def faces_backward(skeleton: Skeleton, feet: Sequence[Foot]) -> bool:
+    """Whether both a biped's knees and its toes point backward. A bird's toes point forward."""
+    if len(feet) != 2 or feet[0].level is None:
+        return False
+    bends = [thigh.bend[1] for thigh in _thighs(skeleton) if thigh.to_knee[2] < 0]
+    data, foot = skeleton.pose(skeleton.zero), feet[0]
+    ankle = data.xanchor[skeleton.ids[foot.leg.joints[-1]]] - data.xpos[foot.leg.end]
+    along = (foot.centres @ data.xmat[foot.leg.end].reshape(3, 3).T - ankle)[:, 0]
+    return sum(bends) < 0 and -along.min() > 1.3 * along.max()
 
 
 def file_to_base(forward: str, up: str) -> np.ndarray:

@@ -1,14 +1,16 @@
 """Infers what the walking task needs from a robot's model: legs, default pose, gains and gait."""
 
+import contextlib
 import dataclasses
 
 import numpy as np
 
-from surefoot.core.errors import require
+from surefoot.core.errors import InputError, require
 from surefoot.sim.robots.legged import LeggedRobot
 from surefoot.sim.robots.reading import physical_check
+from surefoot.sim.robots.reading.doubts import doubts
 from surefoot.sim.robots.reading.feet import Foot, find_foot
-from surefoot.sim.robots.reading.heading import file_to_base, find_heading
+from surefoot.sim.robots.reading.heading import faces_backward, file_to_base, find_heading
 from surefoot.sim.robots.reading.limbs import find_legs, find_limbs, find_mirror, named_legs
 from surefoot.sim.robots.reading.motors import BANDWIDTH, MotorSettings, choose_motors
 from surefoot.sim.robots.reading.physical_check import Outcome, carrying_load, swinging_loads
@@ -58,30 +60,24 @@ class Findings(Anatomy):
     leg_length: float
     mends: Mends
     checks: dict[str, Outcome]
-
-    @property
-    def oversized_links(self) -> list[str]:
-        """Those whose inertia would need their mass to lie far outside the robot."""
-        model = self.skeleton.model
-        links = map(model.body, self.skeleton.bodies)
-        slack = 1e-3 * self.skeleton.mass  # dummy links have any inertia
-        reach = 4 * self.leg_length
-        return [link.name for link in links if max(link.inertia) > (link.mass + slack) * reach**2]
+    is_heading_given: bool = False
 
 
 def infer(source: Source, sheet: Sheet) -> Findings:
     """Infer every value that the sheet does not give, and mend those that fail the check."""
     unturned = Skeleton(source)
     forward, up = find_heading(unturned)
-    guesses = list(source.extras.guesses)
-    if (forward, up) != ("x", "z") and not (sheet.forward and sheet.up):
-        guesses.append(f"its knees suggest that its {forward} axis points forward, and {up} up")
-    forward, up = sheet.forward or forward, sheet.up or up
     passive = {source.model.joint(joint).name for joint in unturned.passive}
     rows = {name: row for name, row in sheet.joints.items() if name not in passive}
+    forward, up = sheet.forward or forward, sheet.up or up
+    anatomy, mends = _anatomy(Skeleton(source, file_to_base(forward, up)), sheet), Mends()
+    if not sheet.forward and (forward, up) == ("x", "z"):
+        forward, anatomy = _best_facing(source, anatomy, sheet)
+    guesses = list(source.extras.guesses)
+    if (forward, up) != ("x", "z") and not (sheet.forward and sheet.up):
+        guesses.append(f"its legs suggest that its {forward} axis points forward, and {up} up")
+    is_heading_given = bool(sheet.forward and sheet.up)
     sheet = dataclasses.replace(sheet, forward=forward, up=up, joints=rows)
-    turn = file_to_base(forward, up)
-    anatomy, mends = _anatomy(Skeleton(source, turn), sheet), Mends()
     findings = _tried(anatomy, sheet, mends)
     for _ in range(_MOST_MENDS):
         if (mends := _mended(findings)) == findings.mends:
@@ -100,15 +96,30 @@ def infer(source: Source, sheet: Sheet) -> Findings:
         guesses.append(f"{listed(names)} had no credible torque limit")
     if any(foot.is_guess for foot in findings.feet):
         guesses.append("no shape shows where its feet are")
-    if names := findings.oversized_links:
-        guesses.append(f"the inertia of {listed(names)} is too large to be true, but was kept")
+    guesses += (
+        f"{found}: {why}" for _, found, why in doubts(findings.skeleton, findings.leg_length)
+    )
     robot = dataclasses.replace(
         findings.robot,
-        file_to_base=tuple(map(tuple, turn.tolist())),
+        file_to_base=tuple(map(tuple, file_to_base(forward, up).tolist())),
         failed_checks=tuple(failed),
         guesses=tuple(guesses),
     )
-    return dataclasses.replace(findings, robot=robot)
+    return dataclasses.replace(findings, robot=robot, is_heading_given=is_heading_given)
+
+
+def _best_facing(source: Source, anatomy: Anatomy, sheet: Sheet) -> tuple[str, Anatomy]:
+    """For a robot whose knees' axes are no reason to doubt that x is forward."""
+    skeleton, feet = anatomy.skeleton, anatomy.feet
+    if faces_backward(skeleton, feet):
+        return "-x", _anatomy(Skeleton(source, file_to_base("-x", "z")), sheet)
+    # Seen from its side, a hexapod's middle legs lie where a neck and a tail would.
+    if len(feet) == 4 and len(skeleton.names) >= 6 * len(feet[0].leg.joints):
+        with contextlib.suppress(InputError):
+            turned = _anatomy(Skeleton(source, file_to_base("y", "z")), sheet)
+            if len(turned.feet) == 6:
+                return "y", turned
+    return "x", anatomy
 
 
 def _anatomy(skeleton: Skeleton, sheet: Sheet) -> Anatomy:
@@ -143,7 +154,8 @@ def _tried(anatomy: Anatomy, sheet: Sheet, mends: Mends) -> Findings:
     The factors come from the Go1's tuned values, and from common values for humanoids.
     """
     skeleton, feet = anatomy.skeleton, anatomy.feet
-    pose, length = find_stance(skeleton, feet, mends.crouch)
+    given = sheet.column("pose", skeleton.names, np.full(len(skeleton.names), np.nan))
+    pose, length = find_stance(skeleton, feet, given, mends.crouch)
     require(
         length > 0.02,
         "Its legs do not reach below its hips. Give the base's axis that points up as `up` in a "
@@ -204,7 +216,7 @@ def _tried(anatomy: Anatomy, sheet: Sheet, mends: Mends) -> Findings:
         "Joint speeds": physical_check.judged(speed_load, "speed_limit", slower),
     }
     if is_biped:
-        checks["Stance"] = physical_check.room_between(skeleton, feet, filled)
+        checks["Room"] = physical_check.room_between(skeleton, feet, filled)
     return Findings(
         **vars(anatomy), robot=robot, sheet=filled, leg_length=length, mends=mends, checks=checks
     )
@@ -291,6 +303,6 @@ def _require_strength(findings: Findings) -> None:
         require(
             torque < limit,
             f"The motor of {name!r} is too weak to stand: it gives {limit:.3g} N m, and "
-            f"needs {torque:.3g}. Check its limit and the links' masses, or give a "
-            "straighter pose in a robot sheet.",
+            f"needs {torque:.3g}. Check its limit and the links' masses. In a robot sheet, you "
+            "can give its real torque_limit, or a straighter pose.",
         )

@@ -69,7 +69,22 @@ def find_legs(skeleton: Skeleton, limbs: Sequence[np.ndarray]) -> list[Leg]:
         "motors to one side of the base. In a robot sheet, give the base's axes as `forward` and "
         "`up` if they are not x and z, or name the bodies of its feet as `feet`.",
     )
-    return legs
+    return [_without_toe(skeleton, leg) for leg in legs] if len(legs) == 2 else legs
+
+
+def _without_toe(skeleton: Skeleton, leg: Leg) -> Leg:
+    """A last link is a toe if the link before it is longer, and lies on the ground too."""
+    if len(leg.joints) < 4 or skeleton.links[leg.joints[-1]] != leg.end:
+        return leg
+    shorter = Leg(leg.joints[:-1], int(skeleton.links[leg.joints[-2]]))
+    toe, foot = (spheres_of(skeleton, each.end) for each in (leg, shorter))
+    data = skeleton.pose(skeleton.zero)
+    floor = toe.bottoms(data).min()
+    slack = 0.01 * (data.xanchor[skeleton.ids[leg.joints[0]], 2] - floor)
+    under_toe, under_foot = (
+        s.placed(data)[np.abs(s.bottoms(data) - floor) < slack, 0] for s in (toe, foot)
+    )
+    return shorter if len(under_foot) and np.ptp(under_foot) > np.ptp(under_toe) else leg
 
 
 def leg_to(skeleton: Skeleton, limbs: Sequence[np.ndarray], body: int) -> Leg:

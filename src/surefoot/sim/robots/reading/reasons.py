@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import mujoco
 import numpy as np
 
+from surefoot.sim.robots.reading.doubts import doubts
 from surefoot.sim.robots.reading.inference import Findings
 from surefoot.sim.robots.reading.urdf import listed
 
@@ -20,14 +21,17 @@ def reasons(findings: Findings) -> Iterator[tuple[str, str, str]]:
         base,
         f"the root of all {len(robot.kp)} joints, with {skeleton.mass:.3g} kg in all",
     )
-    if (heading := (findings.sheet.forward, findings.sheet.up)) != ("x", "z"):
-        why = "by the sheet, or else GUESSED from its knees; the export has x forward and z up"
-        yield "Heading", "its {} axis points forward, and {} up".format(*heading), why
+    heading = findings.sheet.forward, findings.sheet.up
+    why = "as is usual; if not, set forward and up in the sheet"
+    if findings.is_heading_given:
+        why = "by the sheet"
+    elif heading != ("x", "z"):
+        why = "GUESSED from its legs; the export has x forward and z up"
+    yield "Heading", "its {} axis points forward, and {} up".format(*heading), why
     for guess in skeleton.extras.guesses:
         yield "The file", "is incomplete", guess
-    if links := findings.oversized_links:
-        why = "no body of the robot's size has so much; it is kept, so correct it in the file"
-        yield "Inertia", f"DOUBTFUL for {listed(links)}", why
+    for what, found, fix in doubts(skeleton, findings.leg_length):
+        yield what, "DOUBTFUL", f"{found}; {fix}"
     yield "Build", _BUILDS[legs], f"{legs} of its {findings.limbs} limbs reach the ground"
 
     spheres = "a sphere at each tip"
@@ -41,7 +45,7 @@ def reasons(findings: Findings) -> Iterator[tuple[str, str, str]]:
     yield (
         "Feet",
         ", ".join(findings.sheet.feet or ()),
-        f"the legs end there; only they collide, with {spheres}",
+        f"the legs end there, and meet the ground with {spheres}",
     )
     yield "Mirror", "left to right" if robot.mirror else "none", findings.why_mirror
 
@@ -51,10 +55,10 @@ def reasons(findings: Findings) -> Iterator[tuple[str, str, str]]:
     yield "Stance", f"on legs of {findings.leg_length:.2f} m", why
     if robot.held:
         why = "joints outside the legs keep their pose, and the policy does not see them"
-        yield "Held", f"{len(robot.held)} joints", why
+        yield "Held", listed([skeleton.names[joint] for joint in robot.held]), why
 
     if robot.passive_pose:
-        why = "they have no motors, and springs or closed chains place them"
+        why = "they have no motors, and follow other joints, springs or closed chains"
         yield "Passive", listed([name for name, _ in robot.passive_pose]), why
     fixed = skeleton.model.body_jntnum[skeleton.bodies].sum() - 1 - len(robot.kp)
     if fixed := fixed - len(robot.passive_pose):

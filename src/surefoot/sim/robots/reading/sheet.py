@@ -65,11 +65,15 @@ class Sheet:
         )
         rows = {name: _row(name, row) for name, row in joints.items()}
         sheet = cls(joints=rows, **{key: convert(key, given[key], hints[key]) for key in given})
-        return sheet._corrections(set(written))
+        return sheet._corrections(
+            set(written), _fingerprint(file.parent / Path(sheet.source).expanduser())
+        )
 
-    def _corrections(self, written: set[str]) -> Self:
-        """Without the values that are as they were written, unless all are."""
-        if all(_checksum(*entry) in written for entry in self._entries()):
+    def _corrections(self, written: set[str], of_source: set[str]) -> Self:
+        """Without the values that are as they were written, unless those and the file all are."""
+        if (of_source <= written or not written) and all(
+            _checksum(*entry) in written for entry in self._entries()
+        ):
             return self
         changed = {k: own for k, own in vars(self).items() if _checksum("", k, own) not in written}
         rows = {
@@ -128,7 +132,9 @@ class Sheet:
 
     def as_toml(self) -> str:
         table = {"format_version": FORMAT_VERSION} | vars(self)
-        table["written"] = " ".join(_checksum(*entry) for entry in self._entries())
+        table["written"] = " ".join(
+            [*(_checksum(*e) for e in self._entries()), *_fingerprint(Path(self.source))]
+        )
         note = "# Checksums of the values as they were written, which tell yours from Surefoot's."
         return _HEADER + tomli_w.dumps(table).replace("\nwritten = ", f"\n{note}\nwritten = ", 1)
 
@@ -152,3 +158,8 @@ def _rounded(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_rounded, value))
     return round(float(value), 4) + 0.0 if isinstance(value, float) else value
+
+
+def _fingerprint(source: Path) -> set[str]:
+    """Empty for a name from Menagerie."""
+    return {f"{zlib.crc32(source.read_bytes()):08x}"} if source.is_file() else set()

@@ -98,6 +98,7 @@ class Skeleton:
         """Each joint's tightest torque limit in the file, or infinity if the file gives none."""
         model = self.model
         limits = np.where(model.jnt_actfrclimited, model.jnt_actfrcrange[:, 1], np.inf)
+        strongest: dict[int, float] = {}  # of a joint's actuators, such as a servo's two halves
         for motor in np.flatnonzero(model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT):
             force = (
                 model.actuator_forcerange[motor, 1]
@@ -109,7 +110,11 @@ class Skeleton:
                 gain = abs(model.actuator_gainprm[motor, 0])
                 force = min(force, gain * model.actuator_ctrlrange[motor, 1])
             joint = model.actuator_trnid[motor, 0]
-            limits[joint] = min(limits[joint], abs(model.actuator_gear[motor, 0]) * force)
+            torque = abs(model.actuator_gear[motor, 0]) * force
+            if np.isfinite(torque):
+                strongest[joint] = max(strongest.get(joint, 0), torque)
+        for joint, torque in strongest.items():
+            limits[joint] = min(limits[joint], torque)
         return limits[self.ids]
 
     def require_simple(self, bodies: Collection[int]) -> None:

@@ -19,9 +19,13 @@ _WALKING_ROOM, _STANDING_ROOM = 0.12, 0.2
 
 
 def find_stance(
-    skeleton: Skeleton, feet: Sequence[Foot], crouch: float = 1.0
+    skeleton: Skeleton, feet: Sequence[Foot], given: np.ndarray, crouch: float = 1.0
 ) -> tuple[np.ndarray, float]:
-    """Return the standing pose and the leg length. `crouch` scales how far the hips sink."""
+    """Return the standing pose and the leg length.
+
+    `given` has the angles that the user chose, and NaN for the others. `crouch` scales how far the
+    hips sink.
+    """
     is_biped = len(feet) == 2
     rest = skeleton.clip_to_limits(skeleton.keyframe if len(skeleton.keyframe) else skeleton.zero)
     data = skeleton.pose(skeleton.zero)
@@ -31,7 +35,7 @@ def find_stance(
     far = 2 * np.linalg.norm(np.diff(chain, axis=0), axis=1).sum()  # even if it is folded now
 
     targets[:, 0], targets[:, 2] = hips[:, 0], hips[:, 2] - far
-    straight = skeleton.pose(_solve_legs(skeleton, feet, targets, rest))
+    straight = skeleton.pose(_solve_legs(skeleton, feet, targets, rest, np.nan * given))
     reach = min(
         hip[2] - foot_position(foot, straight)[2] for hip, foot in zip(hips, feet, strict=True)
     )
@@ -45,7 +49,7 @@ def find_stance(
     pose = rest
     for _ in range(3):  # moving the feet moves the centre of mass
         targets[:, 0] += skeleton.pose(pose).subtree_com[skeleton.base, 0] - targets[:, 0].mean()
-        pose = _solve_legs(skeleton, feet, targets, rest)
+        pose = _solve_legs(skeleton, feet, targets, rest, given)
     return pose, float(reach + feet[0].radius)
 
 
@@ -91,7 +95,11 @@ def _pitch_joints(skeleton: Skeleton, foot: Foot) -> np.ndarray:
 
 
 def _solve_legs(
-    skeleton: Skeleton, feet: Sequence[Foot], targets: np.ndarray, rest: np.ndarray
+    skeleton: Skeleton,
+    feet: Sequence[Foot],
+    targets: np.ndarray,
+    rest: np.ndarray,
+    given: np.ndarray,
 ) -> np.ndarray:
     """Solve inverse kinematics for every leg.
 
@@ -108,7 +116,8 @@ def _solve_legs(
             skeleton.zero - bend,
         ]
         tries = [
-            _solve_ik(skeleton, foot, target, skeleton.clip_to_limits(each)) for each in starts
+            _solve_ik(skeleton, foot, target, skeleton.clip_to_limits(each), given)
+            for each in starts
         ]
         least = min(residual for _, residual in tries)
         best = next(angles for angles, residual in tries if residual <= least + 0.005)
@@ -117,11 +126,13 @@ def _solve_legs(
 
 
 def _solve_ik(
-    skeleton: Skeleton, foot: Foot, target: np.ndarray, angles: np.ndarray
+    skeleton: Skeleton, foot: Foot, target: np.ndarray, angles: np.ndarray, given: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """Solve one leg by damped least squares. Return the angles and the residual."""
     joints, rows = foot.leg.joints, 3 if foot.level is None else 6
+    is_free = np.isnan(given)
     for _ in range(60):
+        angles = np.where(is_free, angles, given)
         data = skeleton.pose(angles)
         place, turn = foot_position(foot, data), np.zeros(3)
         if foot.level is not None:
@@ -130,6 +141,7 @@ def _solve_ik(
         jacobian = skeleton.jacobian(foot.leg.end, place)[:rows, joints]
         # Damp more when the target is out of reach, or the straight leg would oscillate.
         damping = (1e-3 * np.square(jacobian[:3]).sum() + error @ error) * np.eye(len(joints))
+        jacobian *= is_free[joints]
         angles[joints] += np.linalg.solve(jacobian.T @ jacobian + damping, jacobian.T @ error)
         angles = skeleton.clip_to_limits(angles)
     return angles, float(np.linalg.norm(error))

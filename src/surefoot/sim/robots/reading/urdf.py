@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import mujoco
 import numpy as np
 
-from surefoot.core.errors import InputError
+from surefoot.core.errors import InputError, require
 from surefoot.sim.robots.reading.meshes import hull_of
 from surefoot.sim.robots.reading.packages import find_file
 
@@ -66,6 +66,10 @@ def _complete_joints(robot: ElementTree.Element, extras: Extras) -> None:
             extras.speed_limits[name] = speed
         if joint.get("type") == "continuous":
             continue
+        require(
+            lower <= upper and (joint.get("type") != "revolute" or max(lower, -upper) < 2 * np.pi),
+            f"The range of {name!r} is {lower:g} to {upper:g}. Give the lower end first, in rad.",
+        )
         if lower == upper == 0:  # as CAD exporters leave it
             unlimited.append(name)
         else:
