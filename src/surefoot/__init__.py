@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from surefoot.mdp.pixels import Pixels
     from surefoot.mdp.task import Task
     from surefoot.mdp.world import World
+    from surefoot.rl.algorithms.distillation import DistillConfig
     from surefoot.rl.algorithms.ppo import PPOConfig
     from surefoot.rl.algorithms.sac import SACConfig
     from surefoot.rl.algorithms.tqc import TQCConfig
@@ -37,7 +38,9 @@ if TYPE_CHECKING:
     )
     from surefoot.tasks.classic.pendulum import Pendulum
     from surefoot.tasks.locomotion.any_robot import G1Walk, Go2Walk, Walk
+    from surefoot.tasks.locomotion.getting_up import Go1GetUp
     from surefoot.tasks.locomotion.go1 import Go1Walk, Go1WalkRough
+    from surefoot.tasks.locomotion.stairs import G1WalkStairs, Go1WalkStairs, Go1WalkStairsBlind
     from surefoot.tasks.manipulation.reach import Fr3Reach, Fr3ReachPixels
     from surefoot.tasks.ports.go1_joystick.task import Go1JoystickFlatTerrain
 
@@ -54,6 +57,7 @@ _NAMES_BY_MODULE = {
     "app.cluster.config": ("Cluster",),
     "envs.env": ("Env",),
     "guard.options": ("Guard",),
+    "rl.algorithms.distillation": ("DistillConfig",),
     "rl.algorithms.ppo": ("PPOConfig",),
     "rl.algorithms.sac": ("SACConfig",),
     "rl.algorithms.tqc": ("TQCConfig",),
@@ -63,6 +67,8 @@ _NAMES_BY_MODULE = {
     "tasks.classic.cartpole": ("CartpoleBalance", "CartpoleBalancePixels", "CartpoleSwingup"),
     "tasks.manipulation.reach": ("Fr3Reach", "Fr3ReachPixels"),
     "tasks.locomotion.go1": ("Go1Walk", "Go1WalkRough"),
+    "tasks.locomotion.getting_up": ("Go1GetUp",),
+    "tasks.locomotion.stairs": ("G1WalkStairs", "Go1WalkStairs", "Go1WalkStairsBlind"),
     "tasks.ports.go1_joystick.task": ("Go1JoystickFlatTerrain",),
     "tasks.classic.pendulum": ("Pendulum",),
     "mdp.pixels": ("Pixels",),
@@ -76,13 +82,18 @@ __all__ = [
     "CartpoleBalancePixels",
     "CartpoleSwingup",
     "Cluster",
+    "DistillConfig",
     "Env",
     "Fr3Reach",
     "Fr3ReachPixels",
     "G1Walk",
+    "G1WalkStairs",
+    "Go1GetUp",
     "Go1JoystickFlatTerrain",
     "Go1Walk",
     "Go1WalkRough",
+    "Go1WalkStairs",
+    "Go1WalkStairsBlind",
     "Go2Walk",
     "Guard",
     "InputError",

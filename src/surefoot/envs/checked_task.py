@@ -18,7 +18,7 @@ from surefoot.core.errors import InputError, require, unknown_name
 from surefoot.core.user_code import where_it_failed
 from surefoot.envs.env import NetworkInputs, Observation
 from surefoot.envs.observations import Observer
-from surefoot.mdp.curriculum import Curriculum, StepStatistics
+from surefoot.mdp.curriculum import Curriculum, WorldCurriculum
 from surefoot.mdp.math import flatten_terms
 from surefoot.mdp.task import Task, Terms
 from surefoot.mdp.world import World
@@ -55,7 +55,9 @@ class CheckedTask:
             self.curricula = task.declare_curricula()
             require(
                 isinstance(self.curricula, Mapping)
-                and all(isinstance(each, Curriculum) for each in self.curricula.values()),
+                and all(
+                    isinstance(c, Curriculum | WorldCurriculum) for c in self.curricula.values()
+                ),
                 'it must return a dict such as {"level": Curriculum(...)}.',
             )
             for name, start in self.curriculum_state("start").items():
@@ -142,9 +144,17 @@ class CheckedTask:
     def curriculum_state(self, which: Literal["start", "final"]) -> dict[str, Any]:
         return {name: _floats(getattr(each, which)) for name, each in self.curricula.items()}
 
-    def next_curriculum_state(self, state: dict[str, Any], step: StepStatistics) -> dict[str, Any]:
+    def shared(self, state: dict[str, Any]) -> dict[str, Any]:
+        """Of the curricula's states, those that all worlds share."""
+        return {n: each for n, each in state.items() if isinstance(self.curricula[n], Curriculum)}
+
+    def each_worlds(self, state: dict[str, Any]) -> dict[str, Any]:
+        return {name: each for name, each in state.items() if name not in self.shared(state)}
+
+    def next_curriculum_state(self, state: dict[str, Any], given: Any) -> dict[str, Any]:
+        """Shared states are given a step's statistics, and a world's own are given that world."""
         with reporting_errors(self.task, "declare_curricula"):
-            new = {name: _floats(c.update(state[name], step)) for name, c in self.curricula.items()}
+            new = {name: _floats(self.curricula[name].update(state[name], given)) for name in state}
             for name in new:
                 was, now = _types(state[name]), _types(new[name])
                 require(was == now, f"the update of {name!r} turns {was} into {now}.")

@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -30,12 +30,24 @@ Observation = dict[str, jax.Array]
 OVERFLOW_FAULT = 2**20
 
 
+# Where a student's observation holds each group that its teacher reads.
+TEACHER_GROUPS = {"actor": "teacher/actor", "mirrored": "teacher/mirrored"}
+
+
+class TeacherInputs(NamedTuple):
+    groups: tuple[str, ...]
+    """Those that it read in its own task, where its terms are looked for first."""
+    terms: dict[str, int]
+    is_mirrored: bool
+
+
 @dataclasses.dataclass(frozen=True)
 class NetworkInputs:
     """The task's observation groups that each network reads, end to end."""
 
     actor: tuple[str, ...] = ("actor",)
     critic: tuple[str, ...] = ("critic",)
+    teacher: TeacherInputs | None = dataclasses.field(default=None, compare=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,7 +98,7 @@ class Transition(eqx.Module):
     endings: dict[str, jax.Array] = eqx.field(default_factory=dict)
     """For each cause, whether it ended the episode. Several may at once."""
     curriculum: dict[str, Any] = eqx.field(default_factory=dict)
-    """The state of each curriculum, which all worlds share."""
+    """The state of each curriculum. One that each world has of its own has a row for each."""
 
     @property
     def failed(self) -> jax.Array:
@@ -102,7 +114,7 @@ class EnvState(eqx.Module):
     """Each array in it has a row for each world."""
     key: jax.Array
     curriculum: dict[str, Any] | None = None
-    """In training, the state of each of the task's curricula."""
+    """In training, the state of each curriculum that all worlds share."""
 
 
 Step = Callable[[Any, jax.Array], tuple[Any, Transition]]

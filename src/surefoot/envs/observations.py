@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from surefoot.core.errors import InputError, require, unknown_name
-from surefoot.envs.env import NetworkInputs, Observation
+from surefoot.envs.env import TEACHER_GROUPS, NetworkInputs, Observation, TeacherInputs
 from surefoot.mdp.math import flatten_terms
 from surefoot.mdp.task import Symmetry, Terms
 
@@ -19,6 +19,7 @@ class Observer:
 
     def __init__(self, inputs: NetworkInputs, symmetry: Symmetry | None) -> None:
         self._inputs, self.symmetry = inputs, symmetry
+        self._mirror_function = symmetry and symmetry.observation
         self.term_sizes: dict[str, dict[str, int]] = {}
         self.warnings: list[str] = []
 
@@ -34,7 +35,9 @@ class Observer:
                 name != "actor", 'it must return a group "actor", or the learner must name others.'
             )
             raise unknown_name("observation group", name, groups, list_all=True)
-        for name in sorted(groups.keys() - {*actor, *critic, *map(_mirror_of, groups)}):
+        teacher = self._inputs.teacher
+        used = {*actor, *critic, "teacher", *(teacher.groups if teacher else ())}
+        for name in sorted(groups.keys() - {*used, *map(_mirror_of, groups)}):
             self._warn(
                 f"No network reads the observation group {name!r}. Name it in "
                 "learner.actor_groups or learner.critic_groups."
@@ -46,7 +49,44 @@ class Observer:
         flat = {name: flat[name] for name in flat.keys() - set(map(_mirror_of, groups))}
         if (mirrored := self._mirrored(groups, flat["actor"])) is not None:
             flat["mirrored"] = mirrored
-        return flat
+        return flat | (self._for_teacher(groups, teacher) if teacher else {})
+
+    def _for_teacher(self, groups: Mapping[str, Terms], teacher: TeacherInputs) -> Observation:
+        """Its terms go by name: in the groups that it read, in "teacher", or in any other."""
+        others = [name for name in groups if name not in map(_mirror_of, groups)]
+        order = tuple(
+            n for n in dict.fromkeys((*teacher.groups, "teacher", *others)) if n in groups
+        )
+        found = _joined(groups, order)
+        for name, size in teacher.terms.items():
+            require(
+                _sizes(found).get(name) == size,
+                f"the teacher reads {name!r}, of size {size}, and no group here has that. Add it "
+                'to a group "teacher". For a walking task, set task.ground.scan as the teacher had '
+                "it, but with seen_by critic.",
+            )
+        seen = flatten_terms({name: found[name] for name in teacher.terms})
+        if not teacher.is_mirrored:
+            return {TEACHER_GROUPS["actor"]: seen}
+        if self._mirror_function and list(teacher.terms) == list(groups.get("actor", ())):
+            return {
+                TEACHER_GROUPS["actor"]: seen,
+                TEACHER_GROUPS["mirrored"]: self._mirror_function(seen),
+            }
+        # Terms and their mirror images are matched by their places.
+        twins = {
+            group: dict(zip(groups[group], groups[_mirror_of(group)].values(), strict=True))
+            for group in order
+            if len(groups.get(_mirror_of(group), ())) == len(groups[group])
+        }
+        mirrored = _joined(twins, tuple(twins))
+        for name in teacher.terms.keys() - mirrored.keys():
+            raise InputError(
+                f"the teacher is symmetric, and its term {name!r} has no mirror image here. Give "
+                "its group a mirrored one, or train a teacher with --learner.symmetry false."
+            )
+        twin = flatten_terms({name: mirrored[name] for name in teacher.terms})
+        return {TEACHER_GROUPS["actor"]: seen, TEACHER_GROUPS["mirrored"]: twin}
 
     def _mirrored(self, groups: Mapping[str, Terms], actor: jax.Array) -> jax.Array | None:
         if self.symmetry is None:

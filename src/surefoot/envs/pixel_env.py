@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from surefoot.core.errors import require, unknown_name
-from surefoot.envs.env import EnvSpec, Observation, Transition
-from surefoot.envs.task_env import Episode, TaskEnv
+from surefoot.envs.env import TEACHER_GROUPS, EnvSpec, Observation, Transition
+from surefoot.envs.task_env import Curricula, Episode, TaskEnv
 from surefoot.mdp.task import Act, Controller
 from surefoot.sim.render.renderer import FIELDS, LOOKS, Renderer
 
@@ -55,10 +55,10 @@ class PixelEnv(TaskEnv):
         return Renderer(self.task.model, pixels.cameras, pixels.size, shadows=pixels.shadows)
 
     def _start(
-        self, key: jax.Array, wanted: jax.Array, curriculum: dict[str, Any] | None
+        self, key: jax.Array, wanted: jax.Array, shared: Curricula | None, own: Curricula
     ) -> tuple[Episode, Observation]:
         key, look_key = jax.random.split(key)
-        episodes, observation = super()._start(key, wanted, curriculum)
+        episodes, observation = super()._start(key, wanted, shared, own)
         looks = jax.random.key_data(jax.random.split(look_key, len(wanted)))
         frames = jnp.tile(self._frame(episodes, looks), self.task.pixels.history)
         episodes = dataclasses.replace(episodes, cameras=CameraState(looks, frames))
@@ -97,18 +97,20 @@ class PixelEnv(TaskEnv):
 
     def _through_cameras(self, observation: Observation, frames: jax.Array) -> Observation:
         actor = self._proprioception(observation["actor"])
-        return {"actor": actor, "critic": observation["critic"], "pixels": frames}
+        return _unchanged(observation) | {"actor": actor, "pixels": frames}
 
     def _trace_once(self) -> tuple[EnvSpec, int]:
         spec, bytes_per_world = super()._trace_once()
         self._renderer  # noqa: B018 - it refuses an unknown camera or an impossible size
         height, width, channels = self.task.pixels.frame_shape
         shape = (height, width, channels * self.task.pixels.history)
-        sizes = {
-            "actor": sum(self.actor_terms.values()),
-            "critic": spec.observation_sizes["critic"],
-        }
+        sizes = _unchanged(spec.observation_sizes) | {"actor": sum(self.actor_terms.values())}
         # A camera's view has no mirror image to be had, so the policy cannot be symmetric.
         spec = dataclasses.replace(spec, observation_sizes=sizes, action_mirror=None, image=shape)
         # The old frames, the new, and those before and after restarts.
         return spec, bytes_per_world + 4 * math.prod(shape)
+
+
+def _unchanged(groups: dict[str, Any]) -> dict[str, Any]:
+    """Those that are read without the cameras."""
+    return {name: groups[name] for name in ("critic", *TEACHER_GROUPS.values()) if name in groups}

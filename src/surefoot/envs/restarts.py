@@ -10,7 +10,8 @@ import jax.numpy as jnp
 from surefoot.envs.env import Env, EnvState, Step, Transition
 
 T = TypeVar("T")
-# From a key and a mask of the rows that are wanted, to new episodes and their first observations.
+# From a key and some worlds' places, to their next episodes and those episodes' first observations.
+# A place beyond the last world only pads the group.
 Start = Callable[[jax.Array, jax.Array], Any]
 
 # Few worlds end on any one step, so they are restarted in groups of this share of the batch.
@@ -26,9 +27,8 @@ def restarted(current: T, wanted: jax.Array, key: jax.Array, start: Start) -> T:
     def restart_group(carry: tuple[T, jax.Array, jax.Array]) -> Any:
         current, waiting, key = carry
         key, start_key = jax.random.split(key)
-        # Places beyond the last world pad the group, and `mode="drop"` discards them.
         (places,) = jnp.nonzero(waiting, size=max(1, worlds // _SHARE), fill_value=worlds)
-        fresh = start(start_key, places < worlds)
+        fresh = start(start_key, places)
         current = jax.tree.map(lambda a, b: a.at[places].set(b, mode="drop"), current, fresh)
         return current, waiting.at[places].set(False, mode="drop"), key
 
@@ -45,7 +45,7 @@ def with_spares(env: Env, state: EnvState, steps: int, start: Start) -> tuple[En
     if steps < _FEWEST_STEPS_FOR_SPARES:
         return state, env.step
     key, start_key = jax.random.split(state.key)
-    spares = start(start_key, jnp.ones(env.worlds, bool))
+    spares = start(start_key, jnp.arange(env.worlds))
 
     def step(state: EnvState, action: jax.Array) -> tuple[EnvState, Transition]:
         state, transition = env.step(state, action, restart=False)

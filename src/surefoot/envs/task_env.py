@@ -32,6 +32,9 @@ from surefoot.mdp.world import World
 from surefoot.sim.engines import EngineName, make_engine
 from surefoot.sim.engines.engine import BLEW_UP, EngineOptions, in_full_precision, require_fields
 
+# The states of curricula, by name.
+Curricula = dict[str, Any]
+
 
 class Episode(eqx.Module):
     world: World
@@ -78,8 +81,10 @@ class TaskEnv(Env):
     @in_full_precision
     def reset(self, key: jax.Array, *, stagger: bool = False) -> tuple[EnvState, Observation]:
         key, start_key, limit_key = jax.random.split(key, 3)
-        curriculum = (self._checked.curriculum_state("start") or None) if stagger else None
-        episodes, observation = self._start(start_key, jnp.ones(self.worlds, bool), curriculum)
+        first = self._checked.curriculum_state("start") if stagger else {}
+        curriculum = self._checked.shared(first) if first else None
+        own = jax.vmap(lambda: self._checked.each_worlds(first), axis_size=self.worlds)()
+        episodes, observation = self._start(start_key, jnp.ones(self.worlds, bool), curriculum, own)
         if stagger:
             limit = staggered(limit_key, self.worlds, self._time_limit)
             episodes = dataclasses.replace(episodes, limit=limit)
@@ -96,8 +101,9 @@ class TaskEnv(Env):
         curriculum = state.curriculum
         if curriculum is not None:
             curriculum = self._next_curriculum(curriculum, episodes, transition)
-            level = curriculum.get("level")
-            transition = dataclasses.replace(transition, curriculum=curriculum, level=level)
+            states = curriculum | self._checked.each_worlds(episodes.world.curriculum)
+            level = states.get("level")
+            transition = dataclasses.replace(transition, curriculum=states, level=level)
         state, observation = EnvState(episodes, keys[0], curriculum), transition.observation
         if restart:
             state, observation = self._restart(state, observation, transition.done, keys[1])
@@ -115,8 +121,7 @@ class TaskEnv(Env):
     def _begin_rollout(self, state: EnvState, steps: int) -> tuple[EnvState, Step]:
         if self.engine.name == "native":  # which spends nothing on worlds that are not wanted
             return state, self.step
-        start = functools.partial(self._start, curriculum=state.curriculum)
-        return with_spares(self, state, steps, start)
+        return with_spares(self, state, steps, functools.partial(self._successors, state))
 
     def _native_seconds(self) -> float:
         return self.engine.seconds
@@ -163,8 +168,8 @@ class TaskEnv(Env):
             )
 
     def _next_curriculum(
-        self, state: dict[str, Any], episodes: Episode, transition: Transition
-    ) -> dict[str, Any]:
+        self, state: Curricula, episodes: Episode, transition: Transition
+    ) -> Curricula:
         lasted = transition.truncated & (episodes.world.step >= self._time_limit)
         if "success" in transition.endings:
             lasted |= transition.endings["success"]
@@ -191,15 +196,28 @@ class TaskEnv(Env):
     def _restart(
         self, state: EnvState, observation: Observation, wanted: jax.Array, key: jax.Array
     ) -> tuple[EnvState, Observation]:
-        start = functools.partial(self._start, curriculum=state.curriculum)
+        start = functools.partial(self._successors, state)
         episodes, observation = restarted((state.episodes, observation), wanted, key, start)
         return dataclasses.replace(state, episodes=episodes), observation
 
+    def _successors(
+        self, state: EnvState, key: jax.Array, places: jax.Array
+    ) -> tuple[Episode, Observation]:
+        """The next episodes of the worlds in these places."""
+        own, worlds = {}, state.episodes.world
+        if state.curriculum is not None and self._checked.each_worlds(worlds.curriculum):
+            ended = jax.tree.map(lambda rows: rows.at[places].get(mode="clip"), worlds)
+            states = self._checked.each_worlds(ended.curriculum)
+            own = jax.vmap(self._checked.next_curriculum_state)(states, ended)
+        return self._start(key, places < self.worlds, state.curriculum, own)
+
     def _start(
-        self, key: jax.Array, wanted: jax.Array, curriculum: dict[str, Any] | None
+        self, key: jax.Array, wanted: jax.Array, shared: Curricula | None, own: Curricula
     ) -> tuple[Episode, Observation]:
         keys = jax.random.split(key, (len(wanted), 3))
-        episodes = jax.vmap(self._draw, (0, None))(keys[:, :2], curriculum)
+        episodes = jax.vmap(lambda keys, own: self._draw(keys, (shared or {}) | own))(
+            keys[:, :2], own
+        )
         if self.engine.derived_fields:
             data = self.engine.forward(episodes.world.data, episodes.world.parameters, wanted)
             episodes = eqx.tree_at(lambda episode: episode.world.data, episodes, data)
@@ -207,7 +225,7 @@ class TaskEnv(Env):
 
     # The rest is written for one world.
 
-    def _draw(self, keys: jax.Array, curriculum: dict[str, Any] | None) -> Episode:
+    def _draw(self, keys: jax.Array, curriculum: Curricula) -> Episode:
         traced: TracedValues = {}
         parameters = self._checked.randomize(keys[0], traced)
         data = jax.tree.map(jnp.asarray, self.engine.initial_data)

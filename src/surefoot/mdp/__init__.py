@@ -8,17 +8,27 @@ from surefoot.core.options import require_positive, require_within
 from surefoot.mdp.actions import Actions, JointActions
 from surefoot.mdp.actuators import Motors, delayed
 from surefoot.mdp.body import Body, Joints
-from surefoot.mdp.commands import CommandRanges, command_arrows, tour_command
-from surefoot.mdp.curriculum import Curriculum, StepStatistics, ramp, survival
+from surefoot.mdp.commands import CommandRanges, command_arrows, command_towards, tour_command
+from surefoot.mdp.curriculum import Curriculum, StepStatistics, WorldCurriculum, ramp, survival
 from surefoot.mdp.events import Push, sometimes
-from surefoot.mdp.legged import legged_actions, legged_scene, read_robot, robot_of_model
+from surefoot.mdp.ground import Ground
+from surefoot.mdp.height_scan import HeightScan
+from surefoot.mdp.legged import (
+    legged_actions,
+    legged_scene,
+    onboard_sensors,
+    read_robot,
+    robot_of_model,
+)
 from surefoot.mdp.math import (
     closeness,
     flatten_terms,
     floored,
+    heading_of,
     squared_norm,
     to_local,
     to_world,
+    turned,
     uniform,
     uniforms,
 )
@@ -29,7 +39,17 @@ from surefoot.mdp.recipe import Recipe
 from surefoot.mdp.robot_task import RobotTask
 from surefoot.mdp.sensors import MIRROR_ROTATION, MIRROR_VECTOR, Sensor
 from surefoot.mdp.task import Controller, KeptFile, Steering, Symmetry, Task, Terms
-from surefoot.mdp.terrain import Ground
+from surefoot.mdp.terrain import Terrain
+from surefoot.mdp.terrain_kinds import (
+    Block,
+    Boxes,
+    Flat,
+    Noise,
+    Slopes,
+    StairsDown,
+    StairsUp,
+    TerrainKind,
+)
 from surefoot.mdp.world import World
 from surefoot.sim.robots import fr3, g1, go1, go2
 from surefoot.sim.robots.legged import LeggedRobot, mirror_matrix
@@ -39,17 +59,22 @@ __all__ = [
     "MIRROR_ROTATION",
     "MIRROR_VECTOR",
     "Actions",
+    "Block",
     "Body",
+    "Boxes",
     "CommandRanges",
     "Controller",
     "Curriculum",
+    "Flat",
     "Ground",
+    "HeightScan",
     "InputError",
     "JointActions",
     "Joints",
     "KeptFile",
     "LeggedRobot",
     "Motors",
+    "Noise",
     "Obstacles",
     "Pixels",
     "Push",
@@ -57,16 +82,23 @@ __all__ = [
     "Recipe",
     "RobotTask",
     "Sensor",
+    "Slopes",
+    "StairsDown",
+    "StairsUp",
     "Steering",
     "StepStatistics",
     "Symmetry",
     "Task",
     "Terms",
+    "Terrain",
+    "TerrainKind",
     "World",
+    "WorldCurriculum",
     "add_camera",
     "add_stage",
     "closeness",
     "command_arrows",
+    "command_towards",
     "delayed",
     "eased",
     "flatten_terms",
@@ -75,9 +107,11 @@ __all__ = [
     "g1",
     "go1",
     "go2",
+    "heading_of",
     "legged_actions",
     "legged_scene",
     "mirror_matrix",
+    "onboard_sensors",
     "ramp",
     "read_robot",
     "require",
@@ -90,6 +124,7 @@ __all__ = [
     "to_local",
     "to_world",
     "tour_command",
+    "turned",
     "uniform",
     "uniforms",
 ]

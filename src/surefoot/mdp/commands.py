@@ -7,9 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from surefoot.core.errors import require
+from surefoot.mdp.math import heading_of, turned
 
 _ARC_SEGMENTS = 8
 _SECONDS_PER_LEG = 2.0
+_STEERING_GAIN = 1.5  # rad/s for each rad off course
 # Shares of the limits: ahead, a right bend, sideways, a spin, backwards, and a rest.
 _TOUR = ((0.8, 0, 0), (0.6, 0, -0.7), (0, 0.8, 0), (0, 0, 0.9), (-0.6, 0, 0), (0, 0, 0))
 
@@ -45,11 +47,16 @@ def tour_command(seconds: jax.Array, ranges: np.ndarray) -> jax.Array:
     return jnp.asarray(commands, jnp.float32)[leg]
 
 
+def command_towards(goal: jax.Array, pose: jax.Array, speed: jax.Array) -> jax.Array:
+    """What a person would command who steers a base with this position and quaternion to a goal."""
+    ahead, left = turned(goal - pose[:2], heading_of(pose[3:7]) * jnp.array([1, -1]))
+    return jnp.stack([speed, 0, _STEERING_GAIN * jnp.arctan2(left, ahead)])
+
+
 def command_arrows(command: jax.Array, pose: jax.Array, height: float) -> jax.Array:
     """A straight arrow and a curved one, over a base with this position, quaternion and height."""
-    w, x, y, z = pose[3:7]
-    heading = jnp.exp(1j * jnp.arctan2(2 * (w * z + x * y), 1 - 2 * (y**2 + z**2)))
     # Points in the horizontal plane, as complex numbers.
+    heading = jax.lax.complex(*heading_of(pose[3:7]))
     straight = jnp.stack([0, 1.6 * height * (command[0] + 1j * command[1])])
     curved = 0.7 * height * jnp.exp(1j * command[2] * np.linspace(0, 2, _ARC_SEGMENTS + 1))
     segments = heading * jnp.concatenate([_arrow(line, height / 4) for line in (straight, curved)])

@@ -1,4 +1,4 @@
-"""Curricula: state that all worlds share, and that changes as training goes on."""
+"""Curricula: state that changes as training goes on, for all worlds together or for each."""
 
 import dataclasses
 from collections.abc import Callable
@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+
+from surefoot.mdp.world import World
 
 # The level gains this much while every world lasts one episode.
 _LEVEL_PER_ROUND = 0.25
@@ -37,6 +39,20 @@ class Curriculum:
     start: Any = 0.0
     final: Any = 1.0
     update: Callable[[Any, StepStatistics], Any]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class WorldCurriculum:
+    """Like `Curriculum`, but each world has its own state, which it hands on to its next episode.
+
+    Args:
+        update: Gives the next episode's state, from this one's and its last world. On a GPU, that
+            world may be from up to one update before the episode's end.
+    """
+
+    start: Any = 0.0
+    final: Any = 1.0
+    update: Callable[[Any, World], Any]
 
 
 def survival(lasting_per_failure: float = 2.0) -> Curriculum:

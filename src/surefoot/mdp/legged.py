@@ -1,12 +1,15 @@
-"""From a description of a legged robot to its scene and its actions."""
+"""From a description of a legged robot to its scene, its sensors and its actions."""
 
 import mujoco
 
 from surefoot.mdp.actions import JointActions
-from surefoot.mdp.body import foot_of
+from surefoot.mdp.actuators import Motors
+from surefoot.mdp.body import Body, foot_of
 from surefoot.mdp.collisions import add_body_collisions
+from surefoot.mdp.ground import Ground
+from surefoot.mdp.randomization import Randomization
+from surefoot.mdp.sensors import MIRROR_ROTATION, MIRROR_VECTOR, Sensor
 from surefoot.mdp.task import KeptFile
-from surefoot.mdp.terrain import Ground
 from surefoot.sim.robots.legged import LeggedRobot, mirror_matrix
 from surefoot.sim.robots.reading.inference import infer
 from surefoot.sim.robots.reading.opening import as_stored, open_robot
@@ -42,6 +45,21 @@ def legged_actions(robot: LeggedRobot) -> JointActions:
         wheels=tuple(joints[index] for index in robot.wheels),
         mirror=None if robot.mirror is None else mirror_matrix(robot.mirror),
     )
+
+
+def onboard_sensors(body: Body, motors: Motors, varied: Randomization) -> dict[str, Sensor]:
+    """The joint encoders and the IMU."""
+    joints, matrix = len(body.joint_names), body.mirror
+    twins = None if matrix is None else lambda values: values @ matrix
+    tilt_bias = varied.tilt_bias, varied.tilt_bias, 0
+    return {
+        "joint_pos": Sensor(
+            joints, body.joint_pos, noise=0.015, bias=motors.zero_offset, mirror=twins
+        ),
+        "joint_vel": Sensor(joints, body.joint_vel, noise=0.7, mirror=twins),
+        "gyro": Sensor(3, body.gyro, noise=0.15, bias=varied.gyro_bias, mirror=MIRROR_ROTATION),
+        "gravity": Sensor(3, body.gravity, noise=0.03, bias=tilt_bias, mirror=MIRROR_VECTOR),
+    }
 
 
 def legged_scene(

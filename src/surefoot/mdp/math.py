@@ -42,6 +42,19 @@ def to_world(quat: jax.Array, vector: ArrayLike) -> jax.Array:
     return to_local(quat * jnp.array([1, -1, -1, -1]), vector)
 
 
+def heading_of(quat: jax.Array) -> jax.Array:
+    """The direction of a body's x axis in the level plane, as a unit vector (x, y)."""
+    w, x, y, z = quat
+    ahead = jnp.stack([1 - 2 * (y**2 + z**2), 2 * (w * z + x * y)])
+    return ahead / jnp.maximum(jnp.linalg.norm(ahead), 1e-6)
+
+
+def turned(points: ArrayLike, heading: jax.Array) -> jax.Array:
+    """Points of (..., 2), turned about the origin until their x axis lies along this heading."""
+    x, y = jnp.moveaxis(jnp.asarray(points), -1, 0)
+    return jnp.stack([heading[0] * x - heading[1] * y, heading[1] * x + heading[0] * y], axis=-1)
+
+
 def floored(terms: dict[str, jax.Array]) -> dict[str, jax.Array]:
     """Add a term that keeps the sum from being negative, so that failing early never pays."""
     return terms | {"floor": jnp.maximum(0, -sum(terms.values()))}

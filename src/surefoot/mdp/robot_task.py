@@ -122,9 +122,13 @@ class RobotTask(Task):
         """Clear the controller's memory, draw the sensors' biases, and take the default pose."""
         sensors, joints = self.declared_sensors, self.robot_joints
         reaches = {name: sensor.spread(sensor.bias) for name, sensor in sensors.items()}
-        if bounds := {name: (-reach, reach) for name, reach in reaches.items() if reach.any()}:
-            draws = uniforms(key, **bounds)
-            world = world.remember(bias={name: world.level * draws[name] for name in draws})
+        bounds = {name: (-reach, reach) for name, reach in reaches.items() if reach.any()}
+        biases = uniforms(key, **bounds) if bounds else {}
+        if common := {n: (-each.offset, each.offset) for n, each in sensors.items() if each.offset}:
+            offsets = uniforms(jax.random.fold_in(key, 1), **common)
+            biases |= {name: biases.get(name, 0) + offsets[name] for name in offsets}
+        if biases:
+            world = world.remember(bias={name: world.level * biases[name] for name in biases})
         world = world.replace(qpos=world.qpos.at[joints.qpos_index].set(joints.default_pose))
         world = joints.with_commands(world, self.joint_actions.rest)
         return world.remember(controller=self.initial_controller_memory())
@@ -153,19 +157,23 @@ class RobotTask(Task):
         return commands
 
     def noise_bounds(self, *names: str) -> dict[str, Any]:
-        """The bounds of these sensors' noise, for `uniforms`."""
+        """The bounds of these sensors' noise and drop-outs, for `uniforms`."""
         sensors = self.declared_sensors
         reaches = {n: self.sensor_noise * sensors[n].spread(sensors[n].noise) for n in names}
-        return {name: (-reach, reach) for name, reach in reaches.items()}
+        drops = {f"{n}/drop": (sensors[n].spread(0), 1) for n in names if sensors[n].drop_rate}
+        return {name: (-reach, reach) for name, reach in reaches.items()} | drops
 
     def noisy_readings(self, world: World, noise: Terms) -> Terms:
         """A reading of each sensor for which there is a draw of noise."""
-        bias = world.memory.get("bias", {})
-        return {
-            name: sensor.true_value(name, world) + world.level * noise[name] + bias.get(name, 0)
-            for name, sensor in self.declared_sensors.items()
-            if name in noise
-        }
+        bias, readings = world.memory.get("bias", {}), {}
+        for name, sensor in self.declared_sensors.items():
+            if name in noise:
+                true = sensor.true_value(name, world)
+                readings[name] = true + world.level * noise[name] + bias.get(name, 0)
+            if f"{name}/drop" in noise:
+                is_lost = noise[f"{name}/drop"] < world.level * sensor.drop_rate
+                readings[name] = jnp.where(is_lost, sensor.missing, readings[name])
+        return readings
 
     def declare_symmetry(self) -> Symmetry | None:
         if self.joint_actions.mirror is None or self._sensors_without_a_mirror:

@@ -28,6 +28,8 @@ class Sensor:
         noise: Each reading is off by a uniform draw of up to this. Like `bias` and `limits`, it is
             one number, or one for each element.
         bias: All of an episode's readings are off by one more draw, of up to this.
+        offset: Like `bias`, but with one draw for all elements.
+        drop_rate: The share of a reading's elements that are lost, and read `missing`.
         mirror: What the robot's mirror image would read: a sign for each element, or a function of
             the reading. Without it, the policy is not made symmetric.
         limits: The lowest and highest value that the policy is shown.
@@ -38,12 +40,16 @@ class Sensor:
     _: dataclasses.KW_ONLY
     noise: Numbers = 0.0
     bias: Numbers = 0.0
+    offset: float = 0.0
+    drop_rate: float = 0.0
+    missing: float = 0.0
     mirror: Callable[[jax.Array], jax.Array] | Numbers | None = None
     limits: tuple[Numbers, Numbers] | None = None
 
     def __post_init__(self) -> None:
         require(callable(self.read), "A Sensor takes a shape, and then a function of the world.")
         require(np.prod(self.dimensions) > 0, f"A Sensor's shape cannot be {self.shape}.")
+        require(0 <= self.drop_rate < 1, f"A Sensor's drop_rate cannot be {self.drop_rate}.")
         signs = () if callable(self.mirror) or self.mirror is None else (self.mirror,)
         for values in (self.noise, self.bias, *signs, *(self.limits or ())):
             self.spread(values)

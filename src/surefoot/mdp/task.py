@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import inspect
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -17,7 +17,7 @@ import numpy as np
 from surefoot.core.errors import require
 from surefoot.core.options import require_positive
 from surefoot.mdp.actions import Actions
-from surefoot.mdp.curriculum import Curriculum
+from surefoot.mdp.curriculum import Curriculum, WorldCurriculum
 from surefoot.mdp.pixels import Pixels
 from surefoot.mdp.recipe import Recipe
 from surefoot.mdp.scene import add_overview, allow_any_inertia, strip_decorations
@@ -176,7 +176,7 @@ class Task(abc.ABC):
         """The tuned defaults, by algorithm. TQC uses SAC's unless it has its own."""
         return {"ppo": Recipe(2_000_000), "sac": Recipe(250_000)}
 
-    def declare_curricula(self) -> dict[str, Curriculum]:
+    def declare_curricula(self) -> Mapping[str, Curriculum | WorldCurriculum]:
         return {}
 
     def declare_symmetry(self) -> Symmetry | None:

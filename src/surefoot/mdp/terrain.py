@@ -1,88 +1,270 @@
-"""The ground: flat, or bumps that grow from one level of difficulty to the next."""
+"""Terrain in levels: a grid of tiles, courses across them, and each world's way up the levels."""
 
 import dataclasses
 import functools
+import math
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
+from jax.typing import ArrayLike
 
-from surefoot.core.options import require_within
+from surefoot.core.errors import require, unknown_name
+from surefoot.core.options import require_positive, require_within
+from surefoot.mdp.curriculum import WorldCurriculum
+from surefoot.mdp.math import uniforms
+from surefoot.mdp.terrain_kinds import (
+    CELL,
+    REACH,
+    Block,
+    Boxes,
+    Flat,
+    Noise,
+    Slopes,
+    StairsDown,
+    StairsUp,
+    TerrainKind,
+)
+from surefoot.mdp.world import World
+from surefoot.sim.engines.engine import rule_out
 
-# Each level is a strip along y. Around them all is room for a whole episode's walk.
-_STRIP, _MARGIN = 6.0, 15.0
+# A tile's side, in cells and in m. Its border is a level place on which to start.
+_CELLS = 280
+_TILE = _CELLS * CELL
+_EDGE = REACH + 0.55
+# A course begins or ends up to this far to either side of the way to the tile's middle.
+_ASIDE = 1.2
+# A goal counts as reached within this distance.
+ARRIVAL = 0.4
+_MOST_BLOCKS = 255  # on one tile, whose cells each hold a byte
+_SHADES = ((0.74, 0.66, 0.55, 1), (0.64, 0.56, 0.46, 1))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Ground:
-    """Random bumps. The actor cannot see them."""
+class Terrain:
+    """Stairs, slopes, boxes and uneven paving, in levels of difficulty."""
 
-    roughness: float = 0.0
-    """From the lowest to the highest point of the hardest level, in m. 0 is a flat floor."""
-    levels: int = 6
-    """Levels of difficulty, evenly spaced up to that. Each episode starts on one."""
-    spacing: float = 0.25
-    """The distance between bumps, in m."""
-    obstacles: bool = True
-    """Measure heights also from the fixed shapes that a task adds to the scene, such as stairs."""
+    kinds: tuple[str, ...] = ()
+    """Those in use, of flat, stairs_up, stairs_down, slopes, boxes and noise, or all."""
+    levels: int = 10
+    """Evenly spaced, up to each kind's height."""
+    first_level: int = 0
+    """The level on which every world begins its training, counted from 0."""
+    flat: Flat = dataclasses.field(default_factory=Flat)
+    stairs_up: StairsUp = dataclasses.field(default_factory=StairsUp)
+    stairs_down: StairsDown = dataclasses.field(default_factory=StairsDown)
+    slopes: Slopes = dataclasses.field(default_factory=Slopes)
+    boxes: Boxes = dataclasses.field(default_factory=Boxes)
+    noise: Noise = dataclasses.field(default_factory=Noise)
 
     def __post_init__(self) -> None:
-        require_within(self, "task.ground.", 0, 1, "roughness")
-        require_within(self, "task.ground.", 1, 20, "levels")
-        require_within(self, "task.ground.", 0.05, 5, "spacing")
+        require_within(self, "terrain.", 1, 20, "levels")
+        require_within(self, "terrain.", 0, self.levels - 1, "first_level")
+        for name, kind in self.in_use.items():
+            require_positive(kind, f"terrain.{name}.", "share", "height")
+            require_within(kind, f"terrain.{name}.", 0, 1, "height")
 
-    def shape(self, spec: mujoco.MjSpec, floor: mujoco.MjsGeom) -> None:
-        if self.roughness:
-            rows, columns = self._heights.shape
-            size = (*self._half_sizes, self.roughness, 1)
-            spec.add_hfield(
-                name="ground", nrow=rows, ncol=columns, size=size, userdata=self._heights.ravel()
-            )
-            floor.type, floor.hfieldname = mujoco.mjtGeom.mjGEOM_HFIELD, "ground"
+    @functools.cached_property
+    def in_use(self) -> dict[str, TerrainKind]:
+        """The chosen kinds by name, in the order of the fields."""
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        known = {name: kind for name, kind in fields.items() if isinstance(kind, TerrainKind)}
+        chosen = {name.lower().replace("-", "_") for name in self.kinds}
+        for name in sorted(chosen - {*known, "all"}):
+            raise unknown_name("kind of terrain", name, [*known, "all"], list_all=True)
+        return {name: kind for name, kind in known.items() if {name, "all"} & chosen}
+
+    def kind(self, name: str) -> tuple[str, TerrainKind]:
+        """Its field's name and its settings, whether or not it is in use."""
+        chosen = dataclasses.replace(self, kinds=(name,)).in_use
+        require(len(chosen) == 1, f"Name one kind of terrain, of {', '.join(chosen)}.")
+        return next(iter(chosen.items()))
+
+    def one_tile(self, kind: str, height: float | None = None) -> Self:
+        """That kind alone, at one level. By default, this is 60% as high as the hardest."""
+        name, own = self.kind(kind)
+        lowered = dataclasses.replace(own, height=0.6 * own.height if height is None else height)
+        changes: dict[str, Any] = {"kinds": (name,), "levels": 1, "first_level": 0, name: lowered}
+        return dataclasses.replace(self, **changes)
+
+    def add_to(self, spec: mujoco.MjSpec, floor: mujoco.MjsGeom) -> None:
+        """Build it on a level floor at z = 0. Its blocks touch whatever the floor touches."""
+        pairs = [pair for pair in spec.pairs if floor.name in (pair.geomname1, pair.geomname2)]
+        for tile, blocks in self._blocks.items():
+            for index, block in enumerate(blocks):
+                quat, frame = _orientation(block)
+                depth = 0.1 + block.top[2] + max(block.size) * math.sin(math.acos(frame[2, 2]))
+                geom = spec.worldbody.add_geom(
+                    name="terrain/{}/{}/{}".format(*tile, index),
+                    type=mujoco.mjtGeom.mjGEOM_BOX,
+                    pos=np.append(self._middle(*tile), 0) + block.top - depth / 2 * frame[:, 2],
+                    quat=quat,
+                    size=np.array([*block.size, depth]) / 2,
+                    contype=floor.contype,
+                    conaffinity=floor.conaffinity,
+                    friction=floor.friction,
+                    rgba=_SHADES[index % 2],
+                )
+                for pair in pairs:
+                    part = pair.geomname2 if pair.geomname1 == floor.name else pair.geomname1
+                    alike = {name: getattr(pair, name) for name in ("condim", "friction", "solref")}
+                    spec.add_pair(geomname1=part, geomname2=geom.name, **alike)
+        if any(self._blocks.values()):
+            rule_out(spec, "mjx", "it would test every link against every block of the terrain")
 
     def own_geoms(self, model: mujoco.MjModel) -> list[int]:
-        """The geoms that `height` describes: the bumps, or else a level plane at z = 0."""
-        if self.roughness:
-            is_field = model.geom_type == mujoco.mjtGeom.mjGEOM_HFIELD
-            fields = np.flatnonzero(is_field).tolist()
-            return [
-                geom for geom in fields if model.hfield(model.geom_dataid[geom]).name == "ground"
-            ]
-        is_plane = (model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE) & (model.geom_bodyid == 0)
-        is_level = (model.geom_pos[:, 2] == 0) & ~model.geom_quat[:, 1:3].any(1)
-        return np.flatnonzero(is_plane & is_level).tolist()
+        return [g for g in range(model.ngeom) if model.geom(g).name.startswith("terrain/")]
 
-    def start(self, draw: jax.Array, level: jax.Array | float) -> jax.Array:
-        """A place on the strips that a curriculum's level has opened, for two draws from 0 to 1."""
-        along = _STRIP * (draw[0] * (1 + level * (self.levels - 1)) - self.levels / 2)
-        return jnp.stack([along, _STRIP * (draw[1] - 0.5)])
+    def height(self, points: ArrayLike) -> jax.Array:
+        """The z of the ground at each point of (..., 2) or (..., 3)."""
+        owners, planes = self._tables
+        place = jnp.asarray(points)[..., :2] + _TILE * np.array(self._grid, np.float32) / 2
+        # The cells at the rim are bare floor, and stand for all that lies outside.
+        cell = jnp.clip(jnp.floor(place / CELL), 0, np.array(owners.shape) - 1).astype(jnp.int32)
+        x, y = jnp.moveaxis(cell, -1, 0)
+        plane = jnp.asarray(planes)[x // _CELLS, y // _CELLS, jnp.asarray(owners)[x, y]]
+        within = place - _TILE * (cell // _CELLS + 0.5)
+        return jnp.maximum(0, (plane[..., :2] * within).sum(-1) + plane[..., 2])
 
-    def height(self, points: jax.Array) -> jax.Array:
-        """Under each point. As in MuJoCo, a cell is two triangles that meet on its diagonal."""
-        if not self.roughness:
-            return jnp.zeros(points.shape[:-1])
-        heights = jnp.asarray(self.roughness * self._heights)
-        place = (points[..., :2] + self._half_sizes) / self.spacing
-        cell = jnp.clip(jnp.floor(place), 0, np.array(heights.shape[::-1]) - 2)
-        column, row = jnp.moveaxis(cell.astype(jnp.int32), -1, 0)
-        x, y = jnp.moveaxis(jnp.clip(place - cell, 0, 1), -1, 0)
-        first, last = heights[row, column], heights[row + 1, column + 1]
-        between = heights[row + (x <= y), column + (x > y)]
-        return first + jnp.maximum(x, y) * (between - first) + jnp.minimum(x, y) * (last - between)
+    # Courses. A task keeps one in `world.memory["course"]`.
+
+    def begin_course(self, world: World, key: jax.Array, longest: ArrayLike = math.inf) -> World:
+        """Draw a course at this world's level, and remember it."""
+        return world.remember(
+            course=self.draw_course(key, world.curriculum.get("terrain"), longest)
+        )
+
+    def draw_course(
+        self, key: jax.Array, levels: dict[str, Any] | None = None, longest: ArrayLike = math.inf
+    ) -> dict[str, Any]:
+        """A kind, and a way between the edge and the middle of its tile, of `longest` m at most.
+
+        The course has its `start` and `goal` as (x, y), its `kind` and `level` as numbers, and
+        whether it is `crossed`. Without a level for each kind, it is on any.
+        """
+        kinds = list(self.in_use.values())
+        draws = uniforms(key, kind=(0, 1), level=(0, 1), way=(0, 1), side=(0, 1), aside=(-1, 1))
+        shares = np.cumsum([kind.share for kind in kinds])
+        kind = (draws["kind"] * shares[-1] >= shares[:-1]).sum()
+        reached = levels or dict.fromkeys(self.in_use, self.levels)
+        own = jnp.array([reached[name] for name in self.in_use])[kind]
+        level = jnp.floor(jnp.where(own < self.levels, own, draws["level"] * self.levels))
+
+        sides, outward = jnp.array([(each.sides, each.outward) for each in kinds])[kind]
+        turn = jnp.exp(2j * np.pi * jnp.floor(draws["side"] * sides) / sides)
+        edge = turn * (-_EDGE + 1j * _ASIDE * draws["aside"])
+        middle = self._middle(kind, level)
+        ends = jnp.stack([middle + jnp.stack([edge.real, edge.imag]), middle])
+        start, goal = jnp.where(draws["way"] < outward, ends[::-1], ends)
+        goal = start + (goal - start) * jnp.minimum(1, longest / jnp.abs(edge))
+        return {"kind": kind, "level": level, "start": start, "goal": goal, "crossed": False}
+
+    def follow_course(self, world: World, position: jax.Array) -> World:
+        """Note whether the robot, which is now at this position, has reached its goal."""
+        course = world.memory["course"]
+        arrived = jnp.linalg.norm(position[:2] - course["goal"]) < ARRIVAL
+        return world.remember(course=course | {"crossed": course["crossed"] | arrived})
+
+    def measures(self, world: World, ended: jax.Array) -> dict[str, tuple[jax.Array, jax.Array]]:
+        """For each kind with anything to cross, the share of its episodes that got there."""
+        course = world.memory["course"]
+        return {
+            f"crossed/{name}": (course["crossed"], ended & (course["kind"] == index))
+            for name, index in self._to_cross.items()
+        }
+
+    def curriculum(self) -> WorldCurriculum:
+        """Declare it as "terrain". A world goes up a level on a kind that it crosses, or else down.
+
+        Above the hardest level, as in evaluations, each episode is on any level.
+        """
+
+        def update(levels: dict[str, jax.Array], world: World) -> dict[str, jax.Array]:
+            course = world.memory["course"]
+            change = jnp.where(course["crossed"], 1, -1)
+            return levels | {
+                name: jnp.clip(levels[name] + change * (course["kind"] == index), 0, self.levels)
+                for name, index in self._to_cross.items()
+            }
+
+        start, final = (dict.fromkeys(self.in_use, n) for n in (self.first_level, self.levels))
+        return WorldCurriculum(start=start, final=final, update=update)
+
+    def has_obstacles(self, world: World) -> jax.Array:
+        """Whether this world's course is on any kind but a level floor."""
+        return jnp.isin(world.memory["course"]["kind"], np.array([*self._to_cross.values()], int))
+
+    @property
+    def _grid(self) -> tuple[int, int]:
+        return len(self.in_use), self.levels
+
+    def _middle(self, kind: Any, level: Any) -> Any:
+        across, along = _TILE * np.eye(2, dtype=np.float32)
+        return (kind + (1 - self._grid[0]) / 2) * across + (level + (1 - self.levels) / 2) * along
 
     @functools.cached_property
-    def _half_sizes(self) -> np.ndarray:
-        cells = np.ceil((_MARGIN + _STRIP * np.array([self.levels, 1]) / 2) / self.spacing)
-        return (cells * self.spacing).astype(np.float32)
+    def _to_cross(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.in_use) if self._blocks[index, 0]}
 
     @functools.cached_property
-    def _heights(self) -> np.ndarray:
-        """From 0 to 1, with a row for each y. Always the same, so that runs need not store them."""
-        columns, rows = np.rint(2 * self._half_sizes / self.spacing).astype(int) + 1
-        x = np.linspace(-1, 1, columns) * self._half_sizes[0]
-        level = np.clip(np.floor(x / _STRIP + self.levels / 2), 0, self.levels - 1) + 1
-        # The legacy generator, whose stream NumPy promises never to change.
-        heights = np.random.RandomState(0).random_sample((rows, columns)) * level / self.levels
-        heights[0, 0], heights[0, -1] = 0, 1  # or MuJoCo would stretch them to this range
-        return heights.astype(np.float32)
+    def _blocks(self) -> dict[tuple[int, int], list[Block]]:
+        """By kind and level. They are always the same, so that runs need not store them."""
+        tiles = {}
+        for index, (name, kind) in enumerate(self.in_use.items()):
+            # The legacy generator, whose stream NumPy promises never to change.
+            rng = np.random.RandomState(list(name.encode()))
+            for level in range(self.levels):
+                blocks = list(kind.blocks(kind.height * (level + 1) / self.levels, rng))
+                _require_buildable(name, blocks)
+                tiles[index, level] = blocks
+        return tiles
+
+    @functools.cached_property
+    def _tables(self) -> tuple[np.ndarray, np.ndarray]:
+        """The number of the block on top in each cell, and each block's plane. 0 is the floor."""
+        owners = np.zeros((self._grid[0], _CELLS, self._grid[1], _CELLS), np.uint8)
+        planes = np.zeros((*self._grid, 1 + max(map(len, self._blocks.values())), 3), np.float32)
+        middles = CELL * (np.arange(_CELLS, dtype=np.float32) + 0.5 - _CELLS / 2)
+        for (kind, level), blocks in self._blocks.items():
+            highest = np.zeros((_CELLS, _CELLS), np.float32)
+            for number, block in enumerate(blocks, 1):
+                frame = _orientation(block)[1].astype(np.float32)
+                slope = -frame[:2, 2] / frame[2, 2]
+                x, y = middles[:, None] - block.top[0], middles - block.top[1]
+                rise = slope[0] * x + slope[1] * y
+                on_top = block.top[2] + rise > highest
+                for axis, side in zip(frame.T, block.size, strict=False):
+                    on_top &= np.abs(axis[0] * x + axis[1] * y + axis[2] * rise) <= side / 2
+                highest = np.where(on_top, block.top[2] + rise, highest)
+                owners[kind, :, level][on_top] = number
+                planes[kind, level, number] = *slope, block.top[2] - slope @ block.top[:2]
+        return owners.reshape(self._grid[0] * _CELLS, -1), planes
+
+
+def _orientation(block: Block) -> tuple[np.ndarray, np.ndarray]:
+    quat, frame = np.zeros(4), np.zeros(9)
+    mujoco.mju_euler2Quat(quat, np.array(block.angles, float), "XYZ")
+    mujoco.mju_quat2Mat(frame, quat)
+    return quat, frame.reshape(3, 3)
+
+
+def _require_buildable(name: str, blocks: list[Block]) -> None:
+    require(
+        len(blocks) <= _MOST_BLOCKS and all(isinstance(block, Block) for block in blocks),
+        f"The terrain {name!r} must give up to {_MOST_BLOCKS} of `Block` for each tile.",
+    )
+    for block in blocks:
+        frame = _orientation(block)[1]
+        furthest = np.abs(block.top[:2]) + np.abs(frame[:2, :2]) @ block.size / 2
+        require(
+            min(block.size) > 0 and block.top[2] > 0 and frame[2, 2] > 0.5,
+            f"The terrain {name!r} has {block}. A block needs a size, a top above the floor, and "
+            "a lean of under 60 degrees.",
+        )
+        require(
+            furthest.max() <= REACH + 2 * CELL,
+            f"The terrain {name!r} has {block}, which reaches {furthest.max():.2f} m from the "
+            f"tile's middle. Keep it within {REACH} m.",
+        )

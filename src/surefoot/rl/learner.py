@@ -58,6 +58,10 @@ class LearnerConfig(abc.ABC):
         """A low estimate, in bytes, of what an update holds at once."""
 
     @abc.abstractmethod
+    def _blank_policy(self, spec: EnvSpec) -> Policy:
+        """A policy of the right form for stored weights to fill."""
+
+    @abc.abstractmethod
     def _size_in_words(self) -> tuple[str, str]:
         """What takes the memory, and how to make it less."""
 

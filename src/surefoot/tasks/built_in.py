@@ -4,12 +4,15 @@ from surefoot.mdp import Task
 from surefoot.tasks.classic.cartpole import CartpoleBalance, CartpoleBalancePixels, CartpoleSwingup
 from surefoot.tasks.classic.pendulum import Pendulum
 from surefoot.tasks.locomotion.any_robot import G1Walk, Go2Walk, Walk
+from surefoot.tasks.locomotion.getting_up import Go1GetUp
 from surefoot.tasks.locomotion.go1 import Go1Walk, Go1WalkRough
+from surefoot.tasks.locomotion.stairs import G1WalkStairs, Go1WalkStairs, Go1WalkStairsBlind
 from surefoot.tasks.manipulation.reach import Fr3Reach, Fr3ReachPixels
 from surefoot.tasks.ports.go1_joystick.task import Go1JoystickFlatTerrain
 
 _TASKS: tuple[type[Task], ...] = (
     *(Go1Walk, Go1WalkRough, Go2Walk, G1Walk, Walk, Go1JoystickFlatTerrain),
+    *(Go1WalkStairs, Go1WalkStairsBlind, G1WalkStairs, Go1GetUp),
     *(CartpoleBalance, CartpoleSwingup, Fr3Reach, CartpoleBalancePixels, Fr3ReachPixels, Pendulum),
 )
 BUILT_IN = {task.__name__: task for task in _TASKS}

@@ -89,6 +89,8 @@ class RunConfig:
     """End the run with rollout.mp4."""
     init_from: str | None = None
     """The run whose best agent this one starts from."""
+    teacher: str | None = None
+    """The run whose best policy a distillation learns from."""
     evaluation: EvaluationConfig = dataclasses.field(default_factory=EvaluationConfig)
     checkpoint: CheckpointConfig = dataclasses.field(default_factory=CheckpointConfig)
 
@@ -96,6 +98,10 @@ class RunConfig:
         require_positive(self, "", "steps", "contact_room")
         require_within(self, "", 0, MOST_CONTACT_ROOM, "contact_room")
         require_within(self, "", 0, _MAX_SEED, "seed")
+        require(
+            self.algo == "distill" or not self.teacher,
+            f"{self.algo.upper()} has no teacher. Leave out --teacher, or use --algo distill.",
+        )
         require(
             self.factory.engines or self.physics == "auto",
             f"A Gymnasium environment has its own physics, so leave out --physics {self.physics}.",
@@ -157,7 +163,10 @@ def side_effects(task: TaskLike, options: Mapping[str, Any], config: RunConfig) 
     """The options that differ from their defaults only because of others that were given."""
     basics = {n: v for n, v in options.items() if n.lower().replace("-", "_") in _DECIDE_RECIPES}
     usual, now = flatten(new_config(task, basics)), flatten(config)
-    direct = brax.OPTIONS[config.algo] | {"num_timesteps": "steps", "num_evals": "evaluation.every"}
+    direct = brax.OPTIONS[config.algo] | {
+        "num_timesteps": "steps",
+        "num_evals": "evaluation.every",
+    }
     named = {
         direct.get(name.removeprefix(brax.PREFIX))
         if name.startswith(brax.PREFIX)
@@ -173,7 +182,15 @@ def recipe_for(factory: EnvFactory, algo: AlgorithmName) -> Recipe:
     recipes = factory.recipes()
     for name in recipes.keys() - ALGORITHMS.keys():
         raise unknown_name("algorithm in declare_recipes,", name, ALGORITHMS)
-    return recipes.get(algo) or recipes[ALGORITHMS[algo].family]
+    if algo in recipes:
+        return recipes[algo]
+    related = recipes[ALGORITHMS[algo].family]
+    if algo != "distill":
+        return related
+    # A student gets PPO's actor, and needs fewer steps.
+    shapes = "worlds", "actor_groups", "critic_groups", *ALGORITHMS[algo].config._architecture
+    settings = {name: value for name, value in related.learner.items() if name in shapes}
+    return Recipe(max(1, related.steps // 3), settings, evaluations=related.evaluations)
 
 
 def widened(config: RunConfig, recipe: Recipe, asked: RunConfig, named: set[str]) -> RunConfig:

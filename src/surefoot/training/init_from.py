@@ -23,24 +23,30 @@ from surefoot.training.config import RunConfig, new_config
 from surefoot.training.lookup import TaskLike
 from surefoot.training.setup import make_env
 from surefoot.training.stored_config import kept_file_options, open_config
+from surefoot.training.teacher import actions_of
+
+# A student has no critic, and has more to lose from exploring than to gain.
+_AFTER_DISTILLATION = {"learner.critic_warmup_steps": 200_000, "learner.initial_std": 0.12}
 
 
 def interface_of(env: Env) -> Record:
     """The names that are stored with the weights."""
-    names, offsets, scales, unit = env.actions
-    actions = dict(zip(names, np.c_[offsets, scales].astype(float).round(5).tolist(), strict=True))
-    return Interface(env.actor_terms, env.term_sizes["critic"], actions, unit)._asdict()
+    return Interface(
+        env.actor_terms, env.term_sizes["critic"], actions_of(env), env.actions.unit
+    )._asdict()
 
 
 def with_inherited(task: TaskLike, options: Mapping[str, Any]) -> dict[str, Any]:
     """The options, over the algorithm and the networks' shapes of the run that they start from."""
+    if convert("teacher", options.get("teacher"), str | None):
+        options = {"algo": "distill", **options}
     named = [name for name in options if name.lower().replace("-", "_") == "init_from"]
     if not named or convert("init_from", options[named[0]], str | None) is None:
         return dict(options)
     source = RunDirectory(Path(options[named[0]]).expanduser().absolute())
     stored = source.read_config().get("options", {}) | kept_file_options(source)
     was = convert("algo", stored.get("algo", "ppo"), AlgorithmName)
-    algo = convert("algo", options.get("algo", was), AlgorithmName)
+    algo = convert("algo", options.get("algo", "ppo" if was == "distill" else was), AlgorithmName)
     require(
         ALGORITHMS[algo].family == ALGORITHMS[was].family,
         f"{source.path} holds a {was.upper()} policy, which {algo.upper()} cannot train. Leave out "
@@ -51,6 +57,10 @@ def with_inherited(task: TaskLike, options: Mapping[str, Any]) -> dict[str, Any]
     own = {name: value for name, value in options.items() if name not in named}
     typed = {spelt_as(name, known) for name in own if not name.startswith("brax.")}
     inherited = {name: stored[name] for name in shapes if name in stored and name not in typed}
+    if (was, algo) == ("distill", "ppo"):
+        inherited |= {
+            name: value for name, value in _AFTER_DISTILLATION.items() if name not in typed
+        }
     return inherited | own | {"algo": algo, "init_from": str(source.path)}
 
 

@@ -11,7 +11,7 @@ import jax
 from surefoot.core import machine
 from surefoot.core.errors import InputError, require
 from surefoot.core.run_directory import CheckpointName, RunDirectory
-from surefoot.envs.env import Env, EnvRequest, NetworkInputs
+from surefoot.envs.env import Env, EnvRequest, NetworkInputs, TeacherInputs
 from surefoot.rl.algorithms import ALGORITHMS
 from surefoot.rl.learner import Learner
 from surefoot.rl.policies import Policy
@@ -21,20 +21,26 @@ from surefoot.sim.engines.engine import EngineOptions
 from surefoot.training.checkpoints import load_policy
 from surefoot.training.config import RunConfig
 from surefoot.training.evaluation import Evaluator
+from surefoot.training.teacher import StoredTeacher
 
 _MOST_EPISODES_FOR_THE_CPU = 256
 
 
-def make_env(config: RunConfig, worlds: int, time_limit: int | None = None) -> Env:
-    env = _env(config, worlds, time_limit)
+def make_env(
+    config: RunConfig,
+    worlds: int,
+    time_limit: int | None = None,
+    teacher: TeacherInputs | None = None,
+) -> Env:
+    env = _env(config, worlds, time_limit, teacher)
     _require_room(env, 0, f"Simulating {worlds:,} worlds", "Ask for fewer worlds")
     return env
 
 
-def make_learner(config: RunConfig, env: Env, devices: Sequence[Any] = ()) -> Learner:
-    """`env` is one device's share of the worlds."""
+def make_learner(config: RunConfig, env: Env, devices: Sequence[Any] = (), **parts: Any) -> Learner:
+    """`env` is one device's share of the worlds. `parts` go to the algorithm."""
     devices = devices or jax.local_devices()[:1]
-    learner = ALGORITHMS[config.algo].learner(config.learner, env, len(devices))
+    learner = ALGORITHMS[config.algo].learner(config.learner, env, len(devices), **parts)
     needed = config.learner.memory_needed(env.spec) // len(devices)
     _require_room(env, needed, *config.learner._size_in_words())
     as_on_a_gpu = _trains_as_on_a_gpu(config)
@@ -46,7 +52,13 @@ def make_learner(config: RunConfig, env: Env, devices: Sequence[Any] = ()) -> Le
 def learner_on(config: RunConfig, devices: Sequence[Any] = ()) -> Learner:
     """With its training worlds. By default, on the first device."""
     worlds = config.learner.worlds // max(1, len(devices))
-    return make_learner(config, make_env(config, worlds, config.learner.time_limit), devices)
+    if config.algo != "distill":
+        return make_learner(config, make_env(config, worlds, config.learner.time_limit), devices)
+    require(config.teacher, "Distillation needs a teacher. Name its run with --teacher RUN.")
+    teacher = StoredTeacher(str(config.teacher))
+    teacher.require_same_robot(make_env(config, 1))
+    env = make_env(config, worlds, config.learner.time_limit, teacher.inputs)
+    return make_learner(config, env, devices, teacher=teacher.fitted_to(env))
 
 
 def engine_for(config: RunConfig, note: Callable[[str], None] = lambda text: None) -> EngineName:
@@ -122,9 +134,11 @@ def _trains_as_on_a_gpu(config: RunConfig) -> bool:
     return jax.default_backend() != "cpu" or config.physics == "warp"
 
 
-def _env(config: RunConfig, worlds: int, time_limit: int | None) -> Env:
+def _env(
+    config: RunConfig, worlds: int, time_limit: int | None, teacher: TeacherInputs | None = None
+) -> Env:
     options = EngineOptions(config.portable, config.contact_room, config.graph_mode)
-    inputs = NetworkInputs(config.learner.actor_groups, config.learner.critic_groups)
+    inputs = NetworkInputs(config.learner.actor_groups, config.learner.critic_groups, teacher)
     engine = engine_for(config) if config.factory.engines else "auto"
     return config.factory.make(EnvRequest(worlds, engine, options, time_limit, inputs))
 

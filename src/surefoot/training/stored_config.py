@@ -17,6 +17,7 @@ from surefoot.core.user_code import file_of, find_object
 from surefoot.mdp.task import KeptFile
 from surefoot.training.config import RunConfig, new_config, with_mjx_on_a_cpu
 from surefoot.training.lookup import TaskLike, is_findable, make_task
+from surefoot.training.teacher import StoredTeacher
 
 _PACKAGES = ("surefoot", "jax", "jaxlib", "mujoco", "mujoco-mjx", "equinox", "optax", "numpy")
 _NETWORKS = ("learner.actor_network", "learner.critic_network")
@@ -79,7 +80,12 @@ def version_changes(directory: RunDirectory) -> str:
 
 def portable_options(config: RunConfig) -> Record:
     """As JSON holds them, and without the paths that differ between places and hosts."""
-    paths = {*(f"task.{name}" for name in config.factory.files()), *_NETWORKS, "init_from"}
+    paths = {
+        *(f"task.{name}" for name in config.factory.files()),
+        *_NETWORKS,
+        "init_from",
+        "teacher",
+    }
     options = {name: value for name, value in flatten(config).items() if name not in paths}
     return json.loads(json.dumps(options, default=os.fspath))
 
@@ -89,6 +95,8 @@ def _keep_files(directory: RunDirectory, config: RunConfig) -> dict[str, str]:
     options, kept = flatten(config), {}
     given: dict[str, Any] = {f"task.{n}": file for n, file in config.factory.files().items()}
     given |= {name: file_of(options[name]) for name in _NETWORKS if options[name]}
+    if config.teacher:
+        given["teacher"] = StoredTeacher(config.teacher).as_kept()
     for option, file in given.items():
         if option not in options:
             raise unknown_name("option in declare_files,", option, options)

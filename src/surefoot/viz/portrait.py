@@ -8,9 +8,9 @@ import mujoco
 import numpy as np
 
 from surefoot.mdp.body import Body
+from surefoot.mdp.ground import Ground
 from surefoot.mdp.legged import legged_actions, legged_scene
 from surefoot.mdp.scene import OVERVIEW, add_overview
-from surefoot.mdp.terrain import Ground
 from surefoot.sim.render.renderer import Renderer
 from surefoot.sim.robots.legged import LeggedRobot
 

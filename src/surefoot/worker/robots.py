@@ -8,9 +8,12 @@ from surefoot.core.files import Record, write_atomically
 from surefoot.core.options import override
 from surefoot.core.run_directory import RunDirectory
 from surefoot.deploy.check.controller import Controller
+from surefoot.deploy.check.courses import try_crossing
 from surefoot.deploy.check.rig import Rig
 from surefoot.deploy.check.task_sensors import TaskSensors
 from surefoot.deploy.check.trials import CONDITIONS, faults_of, try_under
+from surefoot.mdp.collisions import add_body_collisions
+from surefoot.mdp.terrain import Terrain
 from surefoot.sim.robots.reading.inference import Findings
 from surefoot.sim.robots.reading.opening import examine, open_robot, read_sheet
 from surefoot.sim.robots.reading.reasons import reasons
@@ -50,6 +53,8 @@ def check(
     robot: str | None,
     task: TaskLike | None,
     episodes: int,
+    terrain: str | None = None,
+    height: float | None = None,
     directory: RunDirectory | None = None,
 ) -> list[Record]:
     """`directory` is the run, if there is one whose task may be loaded."""
@@ -63,19 +68,37 @@ def check(
             f"The run's robot is no longer at {robot}. Say where it is, with --robot.",
         )
     own = None
-    if directory and (robot is None or controller.other_sensors):
+    if directory and (robot is None or controller.other_sensors or terrain):
         own = open_config(directory, task)[1].task
     elif task is not None:
         own = make_task(task)
     if robot is None:
-        if not isinstance(own, Walking):
-            raise InputError("Name the robot's file, with --robot.")
+        require(isinstance(own, Walking), "Name the robot's file, with --robot.")
         notice("This is the model that it trained on. --robot FILE makes a better test.")
-        rig = Rig(source_of(own.robot.build()), controller, is_original=False)
-    else:
+
+    def rig_on(tile: Terrain | None) -> Rig:
+        if robot is None:
+            assert isinstance(own, Walking)
+            spec = own.robot.build()
+            if tile:
+                add_body_collisions(spec, own.robot)
+            return Rig(source_of(spec), controller, is_original=False, terrain=tile)
         file = locate(read_sheet(robot).source)
         with naming(file):
-            rig = Rig(open_source(file, is_trusted=is_trusted), controller)
+            return Rig(open_source(file, is_trusted=is_trusted), controller, terrain=tile)
+
+    if terrain:
+        require(
+            not controller.other_sensors,
+            f"On terrain, `check` cannot read {' and '.join(controller.other_sensors)}. Use "
+            "`surefoot eval`, with --task.ground.terrain.kinds.",
+        )
+        kinds = own.ground.terrain if isinstance(own, Walking) else Terrain()
+        return [
+            try_crossing(rig_on(tile), controller, episodes, lambda: phase("checking"))
+            for tile in _tiles(kinds, terrain, height)
+        ]
+    rig = rig_on(None)
     sensors = _task_sensors(own, controller, episodes) if controller.other_sensors else None
     return [
         try_under(each, rig, controller, episodes, lambda: phase("checking"), sensors)
@@ -105,6 +128,14 @@ def warn_of_the_original(directory: RunDirectory, task: object) -> None:
         )
 
 
+def _tiles(terrain: Terrain, kind: str, height: float | None) -> list[Terrain]:
+    """At that height, or else at four that go up to the hardest."""
+    if height is not None:
+        return [terrain.one_tile(kind, height)]
+    hardest = terrain.kind(kind)[1].height
+    return [terrain.one_tile(kind, share * hardest) for share in (0.25, 0.5, 0.75, 1)]
+
+
 def _task_sensors(task: object, controller: Controller, episodes: int) -> TaskSensors:
     if not isinstance(task, Walking):
         raise InputError(
@@ -112,7 +143,7 @@ def _task_sensors(task: object, controller: Controller, episodes: int) -> TaskSe
             "run's directory, without --no-code, or pass the class as `task=`."
         )
     use_compilation_cache()
-    on_a_floor = override(task, {"ground.roughness": 0})
+    on_a_floor = override(task, {"ground.roughness": 0, "ground.terrain.kinds": ()})
     return TaskSensors(on_a_floor, on_a_floor.body, controller.other_sensors, episodes)
 
 

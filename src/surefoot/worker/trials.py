@@ -19,7 +19,7 @@ from surefoot.training.config import RunConfig, new_config
 from surefoot.training.init_from import with_inherited
 from surefoot.training.lookup import TaskLike, lasting_name
 from surefoot.training.loop import Budget, Training
-from surefoot.training.setup import learner_on, make_env, make_evaluator, make_learner
+from surefoot.training.setup import learner_on, make_env, make_evaluator
 from surefoot.training.stored_config import save_config, with_own_source
 from surefoot.worker.runtime import StopRequests, phase, prepare
 
@@ -32,8 +32,8 @@ def plan(
 
     description = describe(task, options, extremes)
     config = prepare(new_config(task, with_inherited(task, options)))
-    env = make_env(config, config.learner.worlds, config.learner.time_limit)
-    require_exportable(env, make_learner(config, env))
+    learner = learner_on(config)
+    require_exportable(learner.env, learner)
     return _with_modules(description)
 
 

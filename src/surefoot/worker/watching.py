@@ -5,11 +5,12 @@ import dataclasses
 
 import jax
 
-from surefoot.core.errors import SurefootError, require
+from surefoot.core.errors import InputError, SurefootError, require
 from surefoot.core.run_directory import CheckpointName, RunDirectory
 from surefoot.envs.adapters.brax.env import BraxEnv
 from surefoot.envs.task_env import TaskEnv
 from surefoot.mdp.task import Task
+from surefoot.tasks.locomotion.walking import Walking
 from surefoot.training.checkpoints import load_policy
 from surefoot.training.config import RunConfig
 from surefoot.training.lookup import TaskLike
@@ -28,9 +29,11 @@ def film(
     task: TaskLike | None,
     video: VideoConfig,
     checkpoint: CheckpointName = "best",
+    terrain: str | None = None,
+    height: float | None = None,
 ) -> None:
     phase("filming")
-    take = _take(directory, _open(directory, task), video, checkpoint)
+    take = _take(directory, _open(directory, task, terrain, height), video, checkpoint)
     notice(f"Filmed {video.file} with {make_video(take, video, lambda: phase('filming'))}.")
 
 
@@ -40,11 +43,13 @@ def play(
     seed: int,
     port: int | None,
     checkpoint: CheckpointName = "best",
+    terrain: str | None = None,
+    height: float | None = None,
 ) -> None:
     from surefoot.viz.live.viewer import show  # it loads a GUI's libraries
 
     phase("compiling")
-    config = _open(directory, task)
+    config = _open(directory, task, terrain, height)
     config = dataclasses.replace(config, task=config.factory.for_showing(None))
     env, policy, step = open_policy(directory, config, checkpoint=checkpoint)
     assert isinstance(env, TaskEnv | BraxEnv)
@@ -64,10 +69,19 @@ def play(
     show(session, model, port=port, say=notice, refresh=follow)
 
 
-def _open(directory: RunDirectory, task: TaskLike | None) -> RunConfig:
+def _open(
+    directory: RunDirectory, task: TaskLike | None, terrain: str | None, height: float | None
+) -> RunConfig:
     jax.config.update("jax_platforms", "cpu")  # one world is no work for a card, which may be busy
     use_compilation_cache()
-    return open_config(directory, task)[1]
+    config = open_config(directory, task)[1]
+    if terrain is None:
+        return config
+    if not isinstance(walking := config.task, Walking):
+        raise InputError(f"{type(walking).__name__} is no walking task. Leave out --terrain.")
+    tile = walking.ground.terrain.one_tile(terrain, height)
+    ground = dataclasses.replace(walking.ground, roughness=0.0, terrain=tile)
+    return dataclasses.replace(config, task=dataclasses.replace(walking, ground=ground))
 
 
 def _take(

@@ -27,6 +27,11 @@ def checked(checkpoint: str) -> CheckpointName:
     return convert("checkpoint", checkpoint, CheckpointName)
 
 
+def on_terrain(terrain: str | None, height: float | None) -> dict[str, Any]:
+    require(terrain or height is None, "--height is that of a terrain. Add --terrain KIND.")
+    return {"terrain": terrain, "height": height}
+
+
 def _is_network(option: str) -> bool:
     return option.replace("-", "_") in ("learner.actor_network", "learner.critic_network")
 

@@ -29,6 +29,7 @@ from surefoot.core.run_directory import CheckpointName, RunDirectory
 from surefoot.guard.options import Guard
 
 if TYPE_CHECKING:
+    from surefoot.rl.algorithms.distillation import DistillConfig
     from surefoot.rl.algorithms.ppo import PPOConfig
     from surefoot.rl.algorithms.sac import SACConfig
     from surefoot.sim.engines import EngineName
@@ -39,13 +40,14 @@ if TYPE_CHECKING:
 def train(
     task: TaskLike,
     *,
-    algo: str | PPOConfig | SACConfig | None = None,
+    algo: str | PPOConfig | SACConfig | DistillConfig | None = None,
     physics: EngineName = "auto",
     steps: int | None = None,
     seed: int = 0,
     out: str | os.PathLike[str] | None = None,
     options: Mapping[str, Any] | None = None,
     init_from: Location | None = None,
+    teacher: Location | None = None,
     video: bool = True,
     wandb: str | None = None,
     cluster: Cluster | None = None,
@@ -58,12 +60,13 @@ def train(
     Args:
         task: A built-in name, "gym:ID", "playground:NAME", "my_file.py:MyTask", a `Task` class or
             instance, or a Playground or Brax environment's class.
-        algo: "ppo", "sac" or "tqc" for the task's tuned settings, or settings of your own. By
-            default PPO, or the algorithm of `init_from`.
+        algo: "ppo", "sac", "tqc" or "distill" for the task's tuned settings, or settings of your
+            own. By default PPO, or the algorithm of `init_from`, or with a teacher, distillation.
         steps: By default, the task's own budget.
         out: The run directory. By default, a new one under ./runs.
         options: Any option by its dotted name, as in {"task.push_speed": 1.0}.
         init_from: A run whose best weights, normalizers and curricula this one starts from.
+        teacher: A run whose best policy this one learns to imitate.
         video: End the run with rollout.mp4.
         wandb: A Weights & Biases project to log to, as PROJECT or ENTITY/PROJECT.
         cluster: The devices and hosts. By default every GPU, and every task of a SLURM step.
@@ -71,6 +74,8 @@ def train(
         quiet: Show only warnings.
     """
     chosen = chosen_options(algo, options, physics=physics, steps=steps, seed=seed, video=video)
+    if teacher := teacher or convert("teacher", chosen.get("teacher"), str | None):
+        chosen["teacher"] = os.fspath(open_run(teacher).path.absolute())
     if init_from is not None:
         chosen["init_from"] = os.fspath(open_run(init_from).path.absolute())
     if convert("init_from", chosen.get("init_from"), str | None):

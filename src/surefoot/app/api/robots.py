@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from surefoot.app.api.choices import on_terrain
 from surefoot.app.api.foreign_code import announce_code
 from surefoot.app.api.launch import launch
 from surefoot.app.api.run import Run
@@ -44,6 +45,8 @@ def check(
     *,
     robot: str | os.PathLike[str] | None = None,
     episodes: int = 8,
+    terrain: str | None = None,
+    height: float | None = None,
     task: TaskLike | None = None,
     no_code: bool = False,
     guard: Guard | None = None,
@@ -55,6 +58,8 @@ def check(
         policy: A run, or an ONNX file.
         robot: As for `inspect`. By default, the one that the run was given.
         episodes: For each condition.
+        terrain: A kind, such as "stairs_up". The rows then say how many crossed it at each height.
+        height: One height for that terrain, in m, in place of four up to its hardest.
         no_code: Execute none of the run's Python code, which a task's own sensors need.
     """
     require(0 < episodes <= _MOST_EPISODES, f"episodes must be from 1 to 1,000, not {episodes}.")
@@ -72,5 +77,5 @@ def check(
         may_open = False
     if may_open:
         announce_code(run)
-    arguments |= {"episodes": episodes}
+    arguments |= {"episodes": episodes} | on_terrain(terrain, height)
     return launch("robots.check", run if may_open else None, arguments, guard=guard, quiet=quiet)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from surefoot.app.api.choices import given
 from surefoot.app.api.display import Display, PlainDisplay
 from surefoot.app.api.foreign_code import announce_code
 from surefoot.app.api.functions import new_run_path, resume, train
@@ -53,6 +54,7 @@ def train_seeds(
     directory = SeedsDirectory(new_run_path(task) if out is None else out)
     name = task if isinstance(task, str) else getattr(task, "__name__", type(task).__name__)
     choices = {n: arguments.get(n) for n in ("algo", "physics", "steps", "init_from")}
+    choices |= given(teacher=arguments.get("teacher"))
     instance = None if isinstance(task, str | type) else flatten(task)
     request = json.loads(json.dumps([name, instance, options, choices], default=str))
     if directory.exists():

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from surefoot.app.api.choices import checked
+from surefoot.app.api.choices import checked, on_terrain
 from surefoot.app.api.display import Display
 from surefoot.app.api.foreign_code import announce_code
 from surefoot.app.api.launch import Terminated, launch
@@ -38,6 +38,8 @@ def play(
     size: tuple[int, int] = VideoConfig.size,
     camera: str = VideoConfig.camera,
     seed: int = 0,
+    terrain: str | None = None,
+    height: float | None = None,
     renderer: RendererName = "auto",
     viewer: ViewerName = "auto",
     port: int = 0,
@@ -53,6 +55,8 @@ def play(
         video: An .mp4 or .gif file. `seconds`, `size`, `camera` and `renderer` are for this.
         seconds: By default one episode, and at most 6 s. A failure ends the video early.
         seed: Picks the episode.
+        terrain: A kind to put a walking robot on, such as "stairs_up".
+        height: Of that terrain, in m. By default, 60% of its hardest.
         renderer: "auto" is "opengl" where that works and is not slow, and otherwise "jax".
         viewer: "auto" is "desktop" where a window can be opened, and otherwise "browser".
         port: The browser's, on loopback. 0 is the first free one from 8080.
@@ -60,7 +64,7 @@ def play(
     """
     run = open_run(run, task)
     announce_code(run._directory, no_code=no_code)
-    shown = {"task": run._task, "checkpoint": checked(checkpoint)}
+    shown = {"task": run._task, "checkpoint": checked(checkpoint)} | on_terrain(terrain, height)
     if video is None:
         filming = (seconds, size, camera, renderer)
         require(

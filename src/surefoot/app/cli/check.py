@@ -10,7 +10,7 @@ import tyro
 
 from surefoot.app.api.robots import check
 from surefoot.app.cli.parsing import parse
-from surefoot.app.cli.shared import GuardFlags, NoCode, Robot
+from surefoot.app.cli.shared import GuardFlags, NoCode, Robot, Terrain
 from surefoot.app.jobs import DEFAULT_GUARD
 
 
@@ -24,6 +24,10 @@ class Check:
     """MJCF, URDF, xacro, menagerie:NAME or a sheet. None means the run's own."""
     episodes: int = 8
     """For each condition. Each lasts 12 s."""
+    terrain: Terrain = None
+    """Try it on stairs_up, stairs_down, slopes, boxes or noise, in place of those conditions."""
+    height: float | None = None
+    """Of that terrain, such as each step's rise, in m. None means four, up to the hardest."""
     json: bool = False
     """Print a JSON list of the rows."""
     no_code: NoCode = False
@@ -36,11 +40,21 @@ def main(arguments: Sequence[str]) -> int:
         flags.policy,
         robot=flags.robot,
         episodes=flags.episodes,
+        terrain=flags.terrain,
+        height=flags.height,
         no_code=flags.no_code,
         guard=flags.guard,
     )
     if flags.json:
         print(json.dumps(rows))
+        return 0
+    if flags.terrain:
+        print(f"{'Terrain':<24}{'Crossed':>10}{'Fell':>10}{'Stuck':>10}")
+        for row in rows:
+            crossed, falls, episodes = row["crossed"], row["falls"], row["episodes"]
+            name = f"{row['terrain']}, {row['height']:g} m"
+            share, stuck = f"{crossed} of {episodes}", episodes - crossed - falls
+            print(f"{name:<24}{share:>10}{falls:>10}{stuck:>10}")
         return 0
     print(f"{'Condition':<24}{'Falls':>10}{'Speed error':>14}{'Turn error':>14}")
     for row in rows:

@@ -9,7 +9,7 @@ import tyro
 
 from surefoot.app.api.showing import ViewerName, play
 from surefoot.app.cli.parsing import parse
-from surefoot.app.cli.shared import Directory, GuardFlags, NoCode
+from surefoot.app.cli.shared import Directory, GuardFlags, NoCode, Terrain
 from surefoot.app.jobs import DEFAULT_GUARD
 from surefoot.core.run_directory import CheckpointName
 from surefoot.core.text import printable
@@ -32,6 +32,10 @@ class Play:
     """One of the model's cameras. Every scene has this one."""
     seed: int = 0
     """Picks the episode."""
+    terrain: Terrain = None
+    """Put a walking robot on flat, stairs_up, stairs_down, slopes, boxes or noise."""
+    height: float | None = None
+    """Of that terrain, such as each step's rise, in m. None is 60% of the hardest."""
     renderer: RendererName = "auto"
     """auto is MuJoCo's OpenGL renderer where that works and is not slow, and otherwise jax."""
     viewer: ViewerName = "auto"

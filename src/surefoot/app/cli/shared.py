@@ -18,13 +18,14 @@ Directory = Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="DIR")]
 GuardFlags = Annotated[Guard, tyro.conf.OmitArgPrefixes]
 ClusterFlags = Annotated[Cluster, tyro.conf.OmitArgPrefixes]
 Robot = Annotated[str | None, tyro.conf.arg(metavar="FILE|menagerie:NAME")]
+Terrain = Annotated[str | None, tyro.conf.arg(metavar="KIND")]
 Project = Annotated[str | None, tyro.conf.arg(metavar="[ENTITY/]PROJECT")]
 NoCode = Annotated[
     bool, tyro.conf.arg(help="Never execute Python code that the run holds or names.")
 ]
 # The flag is --no-video, for which "default: True" would say the opposite.
 NoVideo = Annotated[bool, tyro.conf.arg(help_behavior_hint="")]
-Algorithm = Literal["ppo", "sac", "tqc"]
+Algorithm = Literal["ppo", "sac", "tqc", "distill"]
 GraphMode = Literal["staged", "staged-ex", "warp", "none"]
 Physics = Literal["auto", "native", "mjx", "warp"]
 

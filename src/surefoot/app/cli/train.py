@@ -75,6 +75,8 @@ class Train:
     """Train with each of these in turn, into OUT/seed-N, with one report of the spread."""
     init_from: Annotated[Path | None, tyro.conf.arg(metavar="RUN")] = None
     """Start from that run's best weights and normalizers, under this command's options."""
+    teacher: Annotated[Path | None, tyro.conf.arg(metavar="RUN")] = None
+    """For --algo distill: the run whose best policy this one learns to imitate."""
     out: Path | None = None
     """The run directory. None means a new one under ./runs."""
     precision: Literal["highest", "high", "default"] = "highest"
@@ -118,6 +120,7 @@ def main(arguments: Sequence[str]) -> int:
     if not job.task:
         raise InputError("Name a task, as in: surefoot train Go1Walk. `surefoot tasks` lists them.")
     given_too: dict[str, Any] = {"out": job.out, "options": options, "init_from": flags.init_from}
+    given_too |= given(teacher=flags.teacher)
     if flags.seeds is None:
         print_result(train(job.task, **given_too | _surroundings(flags)))
     else:

@@ -16,11 +16,13 @@ from surefoot.core.text import duration, mean_and_spread
 REFRESH_SECONDS = 10
 
 _NOTHING_FROM_OUTSIDE = "default-src 'none'; style-src 'unsafe-inline'; media-src data:"
+_TERRAIN = ("curriculum/terrain/", "eval/crossed/")
 _SECTIONS = {
+    "Terrain: the worlds' mean level, and the share of evaluations that crossed": _TERRAIN,
     "Evaluations": ("eval/",),
     "Reward terms, for each step": ("reward/",),
     "Endings, in each update": ("ending/",),
-    "Training": ("train/", "curriculum/", "ppo/", "sac/", "time/steps_per_second"),
+    "Training": ("train/", "curriculum/", "ppo/", "sac/", "distill/", "time/steps_per_second"),
 }
 _INCIDENTAL = ("seed", "video", "checkpoint.")
 _SHOWN_ELSEWHERE = ("eval/return", "eval/best_return")
@@ -161,6 +163,7 @@ def _curves(groups: list[_Group]) -> Iterator[Markup]:
     names = {name for each in curves for name in each if any(y for _, y in each[name].points)}
     for heading, prefixes in _SECTIONS.items():
         shown = sorted(n for n in names if n.startswith(prefixes) and n not in _SHOWN_ELSEWHERE)
+        names -= set(shown)
         if shown:
             charts = (line_chart(name, _lines(groups, name)) for name in shown)
             yield from (tag("h2", heading), tag("div", *charts, class_="charts"))

@@ -51,7 +51,9 @@ def default_space(options: Mapping[str, Any]) -> Space:
         "learning_rate": Range(1e-4, 1e-2, log=True),
         "discount": [0.9, 0.95, 0.98, 0.99, 0.995],
     }
-    if options["algo"] == "ppo":
+    if options["algo"] == "distill":
+        space = {"learning_rate": space["learning_rate"], "action_noise": Range(0, 0.3)}
+    elif options["algo"] == "ppo":
         space |= {
             "gae_lambda": Range(0.8, 0.99),
             "clip": Range(0.1, 0.4),

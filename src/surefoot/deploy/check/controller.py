@@ -39,6 +39,7 @@ class Controller:
             self.joint_names: list[str] = json.loads(stored["joint_names"])
             self.control_dt: float = json.loads(stored["control_dt"])
             self.other_sensors: list[str] = json.loads(stored.get("own_sensors", "[]"))
+            self.scan_points = np.array(json.loads(stored.get("scan_points", "[]")), float)
             mode = json.loads(stored.get("action_mode", '"position"'))
             self.armature: list[float] | None = json.loads(stored.get("armature", "null"))
             wheels = json.loads(stored.get("wheels", "[]"))

@@ -1,11 +1,13 @@
 """The robot of the user's own file on a floor, with the policy's servos for motors."""
 
+import jax
 import mujoco
 import numpy as np
 
 from surefoot.core.errors import InputError, require, unknown_name
 from surefoot.deploy.check.controller import Controller
 from surefoot.mdp.actions import add_motor
+from surefoot.mdp.terrain import Terrain
 from surefoot.sim.robots.reading.motors import ROTOR_PER_TORQUE
 from surefoot.sim.robots.reading.shapes import touch_the_ground
 from surefoot.sim.robots.reading.skeleton import Skeleton
@@ -18,9 +20,18 @@ _EVERY_BIT = 2**31 - 1
 class Rig:
     """It keeps the file's shapes, inertias, joint friction and torque limits."""
 
-    def __init__(self, source: Source, controller: Controller, *, is_original: bool = True) -> None:
+    def __init__(
+        self,
+        source: Source,
+        controller: Controller,
+        *,
+        is_original: bool = True,
+        terrain: Terrain | None = None,
+    ) -> None:
         """A model that is not the original already has x forward and z up."""
         self.file_to_base = controller.file_to_base if is_original else np.eye(3)
+        self.terrain, self.scan_points = terrain, controller.scan_points
+        self.substeps = max(1, round(controller.control_dt / TIMESTEP))
         skeleton, spec = Skeleton(source, self.file_to_base), source.spec
         known = [*skeleton.names, *(source.model.joint(joint).name for joint in skeleton.passive)]
         for name in set(controller.joint_names) - set(known):
@@ -46,6 +57,10 @@ class Rig:
         if not any(geom.type == mujoco.mjtGeom.mjGEOM_PLANE for geom in spec.geoms):
             floor = spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1))
             floor.contype = floor.conaffinity = _EVERY_BIT
+        if terrain:
+            planes = (geom for geom in spec.geoms if geom.type == mujoco.mjtGeom.mjGEOM_PLANE)
+            terrain.add_to(spec, next(planes))
+            self._height = jax.jit(terrain.height)
         spec.option.timestep = TIMESTEP
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
         spec.option.iterations = max(spec.option.iterations, 30)
@@ -69,13 +84,21 @@ class Rig:
         )
         self.at_rest = controller.default_pose * (controller.modes == "position")
 
+    @property
+    def radius(self) -> float:
+        """About how far its feet are from its base, in the level plane."""
+        return min(0.5, float(self.standing[self.position[2]]))
+
+    def ground(self, points: np.ndarray) -> np.ndarray:
+        return np.asarray(self._height(points)) if self.terrain else np.zeros(points.shape[:-1])
+
     def _standing(self, qpos: np.ndarray) -> np.ndarray:
         """`qpos` with the robot just clear of the floor, by bisection on its height."""
         model, data = self.model, mujoco.MjData(self.model)
         data.qpos = qpos
-        touching, clear = 0.0, 5.0
+        touching, clear, away = 0.0, 5.0, (100, 0) if self.terrain else (0, 0)
         while clear - touching > 1e-4:
-            data.qpos[self.position] = 0, 0, (height := (touching + clear) / 2)
+            data.qpos[self.position] = *away, (height := (touching + clear) / 2)
             mujoco.mj_fwdPosition(model, data)
             roots = model.body_rootid[model.geom_bodyid[data.contact.geom]]
             if ((roots == self.base).sum(1) == 1).any():

@@ -42,7 +42,9 @@ class TaskSensors:
         self._worlds = jax.jit(self._env.reset)(jax.random.key(0))[0].episodes.world
         self._read = jax.jit(self._read_all)
 
-    def __call__(self, states: RobotStates, step: int, command: np.ndarray) -> Terms:
+    def __call__(
+        self, states: RobotStates, step: int, command: np.ndarray
+    ) -> dict[str, np.ndarray]:
         return jax.device_get(self._read(states, np.int32(step), command))
 
     def _read_all(self, states: RobotStates, step: jax.Array, command: jax.Array) -> Terms:

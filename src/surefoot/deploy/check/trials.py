@@ -10,12 +10,11 @@ import numpy as np
 from surefoot.core.files import Record
 from surefoot.deploy.check.controller import Controller
 from surefoot.deploy.check.rig import TIMESTEP, Rig
-from surefoot.deploy.check.task_sensors import RobotStates, TaskSensors
+from surefoot.deploy.check.robots import Robots
+from surefoot.deploy.check.task_sensors import TaskSensors
 
 _SECONDS_PER_COMMAND, _COMMANDS = 4, 3
 _SECONDS_BETWEEN_PUSHES = 3
-# Standard deviations.
-_NOISE = {"joint_pos": 0.005, "joint_vel": 0.25, "gyro": 0.05, "gravity": 0.01}
 _BRIEF_EPISODES = 2
 # A robot that stands needs next to no power. This much for each N of its weight is shaking, in W.
 _SHAKING = 0.3
@@ -49,7 +48,7 @@ def try_under(
     task_sensors: TaskSensors | None = None,
 ) -> Record:
     """Every condition gets the same commands, noise and directions of pushes."""
-    robots = _Robots(
+    robots = Robots(
         rig, _model_under(condition, rig), episodes, round(condition.latency / TIMESTEP)
     )
     rng, steps = np.random.default_rng(0), max(1, round(1 / controller.control_dt))
@@ -65,12 +64,11 @@ def try_under(
             robots.push(condition.push * np.exp(2j * np.pi * rng.random(episodes)))
         motion = np.zeros((episodes, 3))
         for step in range(second * steps, (second + 1) * steps):
-            sensors, now = robots.sense()
-            noisy = {k: v + rng.normal(0, _NOISE[k], v.shape) for k, v in sensors.items()}
+            noisy, now = robots.sense(rng)
             if task_sensors:
                 noisy |= task_sensors(robots.state(), step, command)
             targets, memory = controller(noisy | {"command": command}, memory)
-            robots.advance(targets, max(1, round(controller.control_dt / TIMESTEP)))
+            robots.advance(targets)
             motion += now / steps
         if not is_new:  # the first second is for getting up to speed
             errors += list((motion - command)[robots.upright])
@@ -101,73 +99,13 @@ def faults_of(rig: Rig, controller: Controller, on_alive: Callable[[], None]) ->
 
 def _standing_power(rig: Rig, controller: Controller) -> float:
     """In the second second with no command, and 10 ms of latency. 0 if it has fallen by then."""
-    robots = _Robots(rig, rig.model, 1, round(0.01 / TIMESTEP))
+    robots = Robots(rig, rig.model, 1, round(0.01 / TIMESTEP))
     memory, powers = np.zeros((1, controller.memory_size), np.float32), []
     for _ in range(2 * max(1, round(1 / controller.control_dt))):
         targets, memory = controller(robots.sense()[0] | {"command": np.zeros((1, 3))}, memory)
-        robots.advance(targets, max(1, round(controller.control_dt / TIMESTEP)))
+        robots.advance(targets)
         powers.append(robots.powers()[0])
     return float(np.mean(powers[len(powers) // 2 :]) * robots.upright[0])
-
-
-class _Robots:
-    def __init__(self, rig: Rig, model: mujoco.MjModel, count: int, late: int) -> None:
-        self._rig, self._model = rig, model
-        self._datas = [mujoco.MjData(model) for _ in range(count)]
-        for data in self._datas:
-            data.qpos = rig.standing
-        # The targets of the physics steps to come.
-        self._on_their_way = np.tile(rig.at_rest, (count, late, 1))
-        self.upright = np.ones(count, bool)
-
-    def push(self, velocities: np.ndarray) -> None:
-        for data, velocity in zip(self._datas, velocities, strict=True):
-            data.qvel[self._rig.velocity] += velocity.real, velocity.imag, 0
-
-    def powers(self) -> list[float]:
-        return [np.abs(data.actuator_force * data.actuator_velocity).sum() for data in self._datas]
-
-    def sense(self) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        """The sensors' true values, and the motion that commands are about. Notes any fall."""
-        rig, frames = self._rig, np.zeros((len(self._datas), 3, 3))
-        qpos, qvel = (
-            np.array([getattr(d, name) for d in self._datas]) for name in ("qpos", "qvel")
-        )
-        for frame, quat in zip(frames, qpos[:, rig.orientation], strict=True):
-            mujoco.mju_quat2Mat(frame.reshape(9), quat.copy())
-        frames = frames @ rig.file_to_base.T
-        height = qpos[:, rig.position[2]] / rig.standing[rig.position[2]]
-        blew_up = np.array([data.warning.number.any() for data in self._datas])
-        self.upright &= (frames[:, 2, 2] > 0.5) & (height > 0.5) & ~blew_up
-        sensors = {
-            "joint_pos": qpos[:, rig.angles],
-            "joint_vel": qvel[:, rig.speeds],
-            "gyro": qvel[:, rig.spin] @ rig.file_to_base.T,
-            "gravity": -frames[:, 2],
-        }
-        velocity = np.einsum("rwb,rw->rb", frames, qvel[:, rig.velocity])
-        return sensors, np.c_[velocity[:, :2], sensors["gyro"][:, 2]]
-
-    def state(self) -> RobotStates:
-        rig = self._rig
-        qpos, qvel, ctrl = (
-            np.array([getattr(data, name) for data in self._datas])
-            for name in ("qpos", "qvel", "ctrl")
-        )
-        pose, to_file = qpos[:, [*rig.position, *rig.orientation]].copy(), np.zeros(4)
-        mujoco.mju_mat2Quat(to_file, rig.file_to_base.T.ravel())
-        for row in pose:
-            mujoco.mju_mulQuat(row[3:], row[3:].copy(), to_file)
-        twist = np.c_[qvel[:, rig.velocity], qvel[:, rig.spin] @ rig.file_to_base.T]
-        return RobotStates(pose, twist, qpos[:, rig.angles], qvel[:, rig.speeds], ctrl)
-
-    def advance(self, targets: np.ndarray, steps: int) -> None:
-        queue = np.hstack([self._on_their_way, np.repeat(targets[:, None], steps, axis=1)])
-        for robot in np.flatnonzero(self.upright):
-            for target in queue[robot, :steps]:
-                self._datas[robot].ctrl = target
-                mujoco.mj_step(self._model, self._datas[robot])
-        self._on_their_way = queue[:, steps:]
 
 
 def _model_under(condition: Condition, rig: Rig) -> mujoco.MjModel:

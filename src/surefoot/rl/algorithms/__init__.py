@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
+from surefoot.rl.algorithms.distillation import Distillation, DistillConfig
 from surefoot.rl.algorithms.ppo import PPO, PPOConfig
 from surefoot.rl.algorithms.sac import SAC, SACConfig
 from surefoot.rl.algorithms.tqc import TQC, TQCConfig
 from surefoot.rl.learner import DeviceLearner, LearnerConfig
 
-AlgorithmName = Literal["ppo", "sac", "tqc"]
+AlgorithmName = Literal["ppo", "sac", "tqc", "distill"]
 
 
 class Algorithm(NamedTuple):
@@ -22,4 +23,5 @@ ALGORITHMS: dict[AlgorithmName, Algorithm] = {
     "ppo": Algorithm(PPOConfig, PPO, "ppo"),
     "sac": Algorithm(SACConfig, SAC, "sac"),
     "tqc": Algorithm(TQCConfig, TQC, "sac"),
+    "distill": Algorithm(DistillConfig, Distillation, "ppo"),
 }

@@ -13,7 +13,6 @@ import numpy as np
 import optax
 from jax.typing import ArrayLike
 
-from surefoot.core.errors import require
 from surefoot.core.options import require_positive, require_widths, require_within
 from surefoot.envs.env import Env, EnvSpec, Observation, Transition, summarize
 from surefoot.jax_utils import shards
@@ -21,7 +20,6 @@ from surefoot.jax_utils.programs import Program
 from surefoot.rl.learner import (
     DeviceLearner,
     Hyperparameters,
-    LearnerConfig,
     LearnerState,
     Metrics,
     as_rows,
@@ -30,45 +28,30 @@ from surefoot.rl.learner import (
 )
 from surefoot.rl.networks import (
     MLP,
-    Activation,
     Normalizer,
-    PixelNetwork,
-    RecurrentNetwork,
-    final_grid,
     weight_count,
+)
+from surefoot.rl.on_policy import (
+    Actor,
+    OnPolicyConfig,
+    clipped_adam,
+    split_minibatches,
+    with_memory,
 )
 from surefoot.rl.own_network import OwnNetwork
 from surefoot.rl.policies import (
-    HistoryPolicy,
     Inputs,
-    PixelPolicy,
     Policy,
-    RecurrentPolicy,
-    StatePolicy,
 )
 
 # Below this the KL divergence is so sensitive that the learning rate collapses.
 MIN_STD = 0.01
-_FEWEST_WORLDS = 32
-# With fewer, waking the physics threads and the kernels between steps take most of the time.
-_WORLDS_FOR_A_CORE = 64
-_SHORTEST_HORIZON = 8
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PPOConfig(LearnerConfig):
+class PPOConfig(OnPolicyConfig):
     """Proximal policy optimization."""
 
-    worlds: int = 256
-    """Worlds simulated side by side."""
-    horizon: int = 32
-    """Steps of each world between updates."""
-    time_limit: int | None = None
-    """Time out training episodes after this many steps, to see more of how they start."""
-    epochs: int = 4
-    """Passes over each batch."""
-    minibatches: int = 4
-    """Gradient steps in each pass."""
     discount: float = 0.98
     """What a reward one step later is worth."""
     gae_lambda: float = 0.95
@@ -86,101 +69,41 @@ class PPOConfig(LearnerConfig):
     and smoothness rises from 0."""
     smoothness: float = 0.0
     """Weight of the actions' second differences in time."""
-    max_gradient_norm: float = 1.0
-    """The actor's and the critic's gradients are each clipped to this."""
+    critic_warmup_steps: int = 0
+    """For so many steps only the critic learns, which protects a policy that came without one."""
     initial_std: float = 0.5
     """Exploration noise at the start, where actions span -1 to 1."""
-    actor_layers: tuple[int, ...] = (64, 64)
-    """Widths of the actor's hidden layers."""
     critic_layers: tuple[int, ...] = (64, 64)
     """Widths of the critic's hidden layers."""
-    activation: Activation = "elu"
-    """The hidden layers' nonlinearity."""
-    normalize: bool = True
-    """Scale observations by their running statistics."""
-    symmetry: bool = True
-    """Make the policy left-right symmetric, where the task has a mirror."""
-    gru_layers: tuple[int, ...] = ()
-    """Widths of stacked GRUs, which give the actor a memory."""
-    history: int = 1
-    """How many of its latest observations the actor sees: a cheaper, shorter memory."""
-    encoder_kernels: tuple[int, ...] = (4, 4)
-    """With cameras: the side, and the stride, of each convolution."""
-    encoder_channels: tuple[int, ...] = (16, 32)
-    """With cameras: the channels that each convolution puts out."""
-    state_loss_weight: float = 1.0
-    """With cameras: how much the actor is also trained to guess what the critic sees."""
 
     _algo: ClassVar[str] = "ppo"
     _traced: ClassVar[tuple[str, ...]] = (
         *("discount", "gae_lambda", "clip", "learning_rate", "target_kl", "entropy_bonus"),
         *("anneal_steps", "max_gradient_norm", "initial_std", "state_loss_weight", "smoothness"),
+        "critic_warmup_steps",
     )
     _architecture: ClassVar[tuple[str, ...]] = (
-        *("actor_layers", "critic_layers", "activation", "normalize", "symmetry", "gru_layers"),
-        *("history", "encoder_kernels", "encoder_channels", "actor_network", "critic_network"),
+        *OnPolicyConfig._architecture,
+        "critic_layers",
+        "critic_network",
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(
-            not (self.actor_network and self.gru_layers),
-            "learner.actor_network replaces the whole actor, so leave out learner.gru_layers. "
-            "learner.history gives your network a memory.",
-        )
-        require_positive(self, "learner.", "worlds", "horizon", "epochs", "minibatches", "clip")
-        require_positive(self, "learner.", "learning_rate", "max_gradient_norm")
+        require_positive(self, "learner.", "clip", "learning_rate")
         require_within(self, "learner.", 0, 1, "discount", "gae_lambda")
         require_within(self, "learner.", MIN_STD, 1, "initial_std")
         require_within(self, "learner.", 0, math.inf, "entropy_bonus", "anneal_steps")
         require_within(
-            self, "learner.", 0, math.inf, "target_kl", "state_loss_weight", "smoothness"
+            self, "learner.", 0, math.inf, "target_kl", "smoothness", "critic_warmup_steps"
         )
-        require_positive(self, "learner.", "time_limit")
-        require_widths(self, "learner.", "actor_layers", "critic_layers", "gru_layers")
-        require_within(self, "learner.", 1, 1000, "history")
-        require(
-            not (self.gru_layers and self.history > 1),
-            "learner.gru_layers and learner.history are two kinds of memory. Choose one.",
-        )
-        require(
-            not (self.gru_layers and self.worlds % self.minibatches),
-            f"A GRU learns from whole worlds, and {self.worlds} of them do not divide among "
-            f"{self.minibatches} minibatches. Change learner.worlds or learner.minibatches.",
-        )
-        require_widths(self, "learner.", "encoder_kernels", "encoder_channels")
-        require(
-            len(self.encoder_kernels) == len(self.encoder_channels) > 0,
-            "learner.encoder_kernels and learner.encoder_channels need one value for each layer, "
-            f"not {self.encoder_kernels} and {self.encoder_channels}.",
-        )
-        require(
-            self.worlds * self.horizon >= 2 * self.minibatches,
-            f"{self.worlds} worlds x {self.horizon} steps are too few samples for "
-            f"{self.minibatches} minibatches. Lower learner.minibatches, or raise learner.worlds.",
-        )
+        require_widths(self, "learner.", "critic_layers")
 
     def memory_needed(self, spec: EnvSpec) -> int:
-        samples = self.worlds * self.horizon
-        sizes = spec.observation_sizes
-        per_sample = (
-            3 * sum(sizes.values()) + 3 * spec.action_size + max(self.critic_layers, default=0)
-        )
-        per_sample += (self.history - 1) * sizes["actor"] + sum(self.gru_layers)
-        hidden = sum(self.actor_layers) + sum(self.critic_layers) + 3 * sum(self.gru_layers)
-        weights = weight_count((self.history * sizes["actor"], *self.actor_layers))
-        weights += sum(3 * width**2 for width in self.gru_layers)
-        weights += weight_count((sizes["critic"], *self.critic_layers))
-        images = 0
-        if spec.image is not None:
-            cells = math.prod(final_grid(spec.image, self.encoder_kernels))
-            values = cells * math.prod(self.encoder_kernels) ** 2 * spec.image[2]
-            # As bytes in the rollout and in the minibatches, and as floats in one minibatch.
-            images = 2 * samples * values + 4 * values * samples // self.minibatches
-            weights += cells * self.encoder_channels[-1] * (*self.actor_layers, 1)[0]
-        # Each weight has a gradient and two moments, in the old state, the new and the best.
-        floats = samples * per_sample + 2 * hidden * samples // self.minibatches + 10 * weights
-        return 4 * floats + images
+        samples, widths = self.worlds * self.horizon, self.critic_layers
+        floats = samples * max(widths, default=0) + 2 * sum(widths) * samples // self.minibatches
+        floats += 10 * weight_count((spec.observation_sizes["critic"], *widths))
+        return super().memory_needed(spec) + 4 * floats
 
     def _size_in_words(self) -> tuple[str, str]:
         return (
@@ -201,42 +124,15 @@ class PPOConfig(LearnerConfig):
                 f"({worlds:,}) to divide among the minibatches ({self.minibatches})."
             )
 
-    def _worlds_for_a_gpu(self, *, cameras: bool) -> int:
-        return 1024 if cameras else 4096
-
     def _with_more_worlds(self, worlds: int, steps: int) -> tuple[Self, int]:
-        factor, minibatches = worlds / self.worlds, self.minibatches
-        # A step of few worlds takes a GPU nearly as long as one of many, so what costs time is the
-        # number of updates. With batches this large, half as many take the same gradient steps.
-        if factor >= 4 and worlds % (2 * minibatches) == 0:
-            minibatches, factor = 2 * minibatches, factor / 2
+        wider, factor = self._widened(worlds)
         anneal_steps = round(factor * self.anneal_steps)
-        wider = dataclasses.replace(
-            self, worlds=worlds, minibatches=minibatches, anneal_steps=anneal_steps
-        )
-        return wider, round(factor * steps)
-
-    def _for_cores(self, cores: int) -> Self:
-        """The minibatches keep their size, so the same steps take as many gradient steps."""
-        wanted = min(_WORLDS_FOR_A_CORE * cores, self._worlds_for_a_gpu(cameras=False))
-        if 2 * self.worlds > wanted:
-            return self
-        wider = dataclasses.replace(self, worlds=2 * self.worlds)
-        if self.horizon // 2 >= _SHORTEST_HORIZON and not (self.horizon % 2 or self.gru_layers):
-            return dataclasses.replace(wider, horizon=self.horizon // 2)._for_cores(cores)
-        return dataclasses.replace(wider, minibatches=2 * self.minibatches)._for_cores(cores)
+        return dataclasses.replace(wider, anneal_steps=anneal_steps), round(factor * steps)
 
     def _for_budget(self, steps: int) -> Self:
         return dataclasses.replace(self, anneal_steps=steps)
 
-    def _with_half_the_worlds(self) -> Self | None:
-        if self.worlds // 2 < max(_FEWEST_WORLDS, 2 * self.minibatches):
-            return None
-        spare = self.worlds // 2 % self.minibatches if self.gru_layers else 0
-        return dataclasses.replace(self, worlds=self.worlds // 2 - spare)
 
-
-Actor = MLP | PixelNetwork | RecurrentNetwork | OwnNetwork
 Critic = MLP | OwnNetwork
 
 _LEARNING_RATE_RANGE = (1e-6, 1e-2)
@@ -283,16 +179,7 @@ class Samples(NamedTuple):
 
 class PPO(DeviceLearner):
     def __init__(self, config: PPOConfig, env: Env, devices: int = 1) -> None:
-        require(
-            env.spec.image is None or not (config.gru_layers or config.history > 1),
-            "A policy with cameras remembers only frames. Use task.pixels.history, in place of "
-            "learner.gru_layers or learner.history.",
-        )
-        require(
-            env.spec.image is None or not config.actor_network,
-            "learner.actor_network takes a vector, and this task's actor sees images. Use "
-            "learner.encoder_kernels and learner.encoder_channels.",
-        )
+        config._require_fit(env.spec)
         super().__init__(config, env, devices)
         self.config, self.steps_per_update = config, self.worlds * config.horizon
         self._collect = Program(self.collect, "some" if env._is_light else "full")
@@ -309,25 +196,12 @@ class PPO(DeviceLearner):
     def networks(self, seed: int) -> tuple[Actor, Critic]:
         config, spec = self.config, self.env.spec
         sizes, rng = spec.observation_sizes, np.random.default_rng(seed)
-        # Both start near zero: a random critic's first advantages would lead the actor astray.
-        shared: dict[str, Any] = {"activation": config.activation, "output_gain": 0.01, "rng": rng}
-        widths = [config.history * sizes["actor"], *config.actor_layers]
-        actor: Actor
-        if config.actor_network:
-            actor = OwnNetwork.create(config.actor_network, widths[0], spec.action_size, rng)
-        elif config.gru_layers:
-            actor = RecurrentNetwork.create(
-                config.gru_layers, [*widths, spec.action_size], **shared
-            )
-        elif spec.image is None:
-            actor = MLP.create([*widths, spec.action_size], **shared)
-        else:
-            encoder = spec.image, config.encoder_kernels, config.encoder_channels
-            outputs = spec.action_size + sizes["critic"]
-            actor = PixelNetwork.create(*encoder, [*widths, outputs], **shared)
+        actor = config._new_actor(spec, rng)
         if config.critic_network:
             return actor, OwnNetwork.create(config.critic_network, sizes["critic"], 1, rng)
-        return actor, MLP.create([sizes["critic"], *config.critic_layers, 1], **shared)
+        # It starts near zero: a random critic's first advantages would lead the actor astray.
+        widths = [sizes["critic"], *config.critic_layers, 1]
+        return actor, MLP.create(widths, config.activation, output_gain=0.01, rng=rng)
 
     def iterate(
         self,
@@ -350,18 +224,20 @@ class PPO(DeviceLearner):
         (actor, critic), spec = networks, self.env.spec
         log_std = jnp.full(spec.action_size, jnp.log(hyperparameters["initial_std"]))
         agent = Agent(
-            policy=self._new_policy(actor, hyperparameters["initial_std"]),
+            policy=self.config._new_policy(spec, actor, hyperparameters["initial_std"]),
             log_std=log_std,
             critic=critic,
-            critic_normalizer=self._new_normalizer("critic"),
+            critic_normalizer=Normalizer.create(
+                (spec.observation_sizes["critic"],), active=self.config.normalize
+            ),
             return_normalizer=Normalizer.create(()),
-            actor_optimizer=_optimizer(hyperparameters).init((actor, log_std)),
-            critic_optimizer=_optimizer(hyperparameters).init(critic),
+            actor_optimizer=clipped_adam(hyperparameters).init((actor, log_std)),
+            critic_optimizer=clipped_adam(hyperparameters).init(critic),
             learning_rate=hyperparameters["learning_rate"],
         )
         env_state, observation = self.env.reset(shards.own(env_key), stagger=True)
         memory = agent.policy.blank_memory(observation)
-        return LearnerState(agent, env_state, _with_memory(observation, memory), key)
+        return LearnerState(agent, env_state, with_memory(observation, memory=memory), key)
 
     def collect(
         self, policy: Policy, log_std: jax.Array, worlds: tuple[Any, Observation], key: jax.Array
@@ -379,7 +255,7 @@ class PPO(DeviceLearner):
             lean = dataclasses.replace(transition, observation={}, final_observation=outcome)
             rollout = Rollout(seen, inputs, mean, mean + noise, lean)
             memory = jnp.where(transition.done[:, None], 0, memory)
-            return (env_state, _with_memory(transition.observation, memory)), rollout
+            return (env_state, with_memory(transition.observation, memory=memory)), rollout
 
         key, noise_key = jax.random.split(key)
         shape = (self.config.horizon, self.env.worlds, self.env.spec.action_size)
@@ -403,6 +279,7 @@ class PPO(DeviceLearner):
             "smoothness": hyperparameters["smoothness"] * jnp.where(span > 0, 1 - remaining, 1),
             "target_kl": hyperparameters["target_kl"] * (0.2 + 0.8 * remaining) * update_scale**2,
             "learning_rate": hyperparameters["learning_rate"] * update_scale,
+            "actor_learns": step >= hyperparameters["critic_warmup_steps"],
         }
         learn = functools.partial(
             _gradient_step,
@@ -411,7 +288,7 @@ class PPO(DeviceLearner):
             whole_worlds=config._whole_worlds(self.env.worlds),
         )
         minibatches = jax.tree.map(
-            functools.partial(_split_minibatches, count=config.minibatches), samples
+            functools.partial(split_minibatches, count=config.minibatches), samples
         )
         agent, metrics = jax.lax.scan(
             lambda agent, _: jax.lax.scan(learn, agent, minibatches), agent, length=config.epochs
@@ -430,30 +307,6 @@ class PPO(DeviceLearner):
         }
         agent, skipped = keep_if_finite(agent, before)
         return agent, metrics | skipped
-
-    def _new_normalizer(self, group: str) -> Normalizer:
-        size = self.env.spec.observation_sizes[group]
-        return Normalizer.create((size,), active=self.config.normalize)
-
-    def _new_policy(self, actor: Actor, scale: jax.Array) -> Policy:
-        """With outputs in units of the noise, a gradient step means the same at any `scale`."""
-        spec = self.env.spec
-        normalizer = self._new_normalizer("actor")
-        if isinstance(actor, PixelNetwork):
-            pixels = Normalizer.create(actor.arrange(jnp.zeros(spec.image)).shape)
-            return PixelPolicy(normalizer, actor, scale, pixels, spec.action_size)
-        mirror = spec.action_mirror if self.config.symmetry else None
-        parts = normalizer, actor, scale, jax.tree.map(jnp.float32, mirror)
-        if isinstance(actor, RecurrentNetwork):
-            return RecurrentPolicy(*parts, self.config.horizon)
-        if self.config.history > 1:
-            return HistoryPolicy(*parts, self.config.history)
-        return StatePolicy(*parts)
-
-
-def _with_memory(observation: Observation, memory: jax.Array) -> Observation:
-    """The policy's memory travels, and is saved, with what it is about to see."""
-    return observation | {"memory": memory} if memory.size else observation
 
 
 def _prepare(
@@ -528,11 +381,16 @@ def _gradient_step(
     learning_rate = jnp.where(
         hyperparameters["target_kl"] > 0, adapted, hyperparameters["learning_rate"]
     )
+    learns = hyperparameters["actor_learns"]
     (network, log_std), actor_optimizer = descend(
-        _optimizer(hyperparameters), actor, actor_gradient, agent.actor_optimizer, learning_rate
+        clipped_adam(hyperparameters),
+        actor,
+        actor_gradient,
+        agent.actor_optimizer,
+        learns * learning_rate,
     )
     critic, critic_optimizer = descend(
-        _optimizer(hyperparameters),
+        clipped_adam(hyperparameters),
         agent.critic,
         critic_gradient,
         agent.critic_optimizer,
@@ -545,29 +403,14 @@ def _gradient_step(
         critic=critic,
         actor_optimizer=actor_optimizer,
         critic_optimizer=critic_optimizer,
-        learning_rate=learning_rate,
+        learning_rate=jnp.where(learns, learning_rate, agent.learning_rate),
     ), metrics
-
-
-def _optimizer(hyperparameters: Hyperparameters) -> optax.GradientTransformation:
-    return optax.chain(
-        optax.clip_by_global_norm(hyperparameters["max_gradient_norm"]), optax.scale_by_adam()
-    )
 
 
 def _adapt(learning_rate: jax.Array, kl: jax.Array, target: jax.Array) -> jax.Array:
     # Quick to slow down and slow to speed up, since each update's first steps have a small KL.
     factor = jnp.where(kl > target * 1.5, 1 / 1.3, jnp.where(kl < target / 1.5, 1.05, 1.0))
     return jnp.clip(learning_rate * factor, *_LEARNING_RATE_RANGE)
-
-
-def _split_minibatches(rows: jax.Array, count: int) -> jax.Array:
-    """Give each minibatch every `count`th row. Worlds are independent, so no shuffle is needed.
-
-    If the worlds divide among the minibatches, each gets whole worlds, in the order of time.
-    """
-    size = len(rows) // count
-    return rows[: size * count].reshape(size, count, *rows.shape[1:]).swapaxes(0, 1)
 
 
 # Beyond this, a change is a reaction or a restart rather than jitter, and costs no more.

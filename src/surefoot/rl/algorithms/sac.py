@@ -124,6 +124,19 @@ class SACConfig(LearnerConfig):
             f"least {least:,}. Raise it, or lower learner.worlds.",
         )
 
+    def _new_actor(self, spec: EnvSpec, rng: np.random.Generator) -> "Network":
+        inputs, actions = spec.observation_sizes["actor"], spec.action_size
+        start = np.repeat([0, math.log(self.initial_std)], actions).astype(np.float32)
+        if self.actor_network:
+            return OwnNetwork.create(self.actor_network, inputs, 2 * actions, rng, start)
+        widths = [inputs, *self.actor_layers, 2 * actions]
+        actor = MLP.create(widths, self.activation, output_gain=0.01, rng=rng)
+        return dataclasses.replace(actor, biases=(*actor.biases[:-1], jax.device_put(start)))
+
+    def _blank_policy(self, spec: EnvSpec) -> SquashedPolicy:
+        normalizer = Normalizer.create((spec.observation_sizes["actor"],), active=self.normalize)
+        return SquashedPolicy(normalizer, self._new_actor(spec, np.random.default_rng(0)))
+
     def memory_needed(self, spec: EnvSpec) -> int:
         actor, critic = spec.observation_sizes["actor"], spec.observation_sizes["critic"]
         replay = self.buffer_size * (2 * (actor + critic) + spec.action_size + 2)
@@ -230,13 +243,7 @@ class SAC(DeviceLearner):
         config, spec, rng = self.config, self.env.spec, np.random.default_rng(seed)
         sizes, actions = spec.observation_sizes, spec.action_size
         create = functools.partial(MLP.create, activation=config.activation, rng=rng)
-        start = np.repeat([0, math.log(config.initial_std)], actions).astype(np.float32)
-        actor: Network
-        if config.actor_network:
-            actor = OwnNetwork.create(config.actor_network, sizes["actor"], 2 * actions, rng, start)
-        else:
-            actor = create([sizes["actor"], *config.actor_layers, 2 * actions], output_gain=0.01)
-            actor = dataclasses.replace(actor, biases=(*actor.biases[:-1], jax.device_put(start)))
+        actor = config._new_actor(spec, rng)
         widths = [sizes["critic"] + actions, *config.critic_layers, config._critic_outputs]
         return actor, tuple(
             OwnNetwork.create(config.critic_network, widths[0], widths[-1], rng)

@@ -115,6 +115,18 @@ class Engine(abc.ABC):
         """Refuse the model fields that this engine cannot vary between worlds."""
 
 
+def rule_out(spec: mujoco.MjSpec, engine: str, reason: str) -> None:
+    """Leave word in a model that an engine would accept it, and then be of no use."""
+    spec.add_text(name=f"surefoot/not_for_{engine}", data=reason)
+
+
+def reasons_to_rule_out(model: mujoco.MjModel, engine: str) -> list[str]:
+    text = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_TEXT, f"surefoot/not_for_{engine}")
+    return (
+        [model.text_data[model.text_adr[text] :].partition(b"\0")[0].decode()] if text >= 0 else []
+    )
+
+
 def require_fields(model: mujoco.MjModel, fields: Iterable[str]) -> None:
     for field in fields:
         if field not in DATA_FIELDS:

@@ -16,7 +16,7 @@ import numpy as np
 from surefoot.core.errors import InputError
 from surefoot.jax_utils.trees import uncommitted
 from surefoot.sim.engines import parity
-from surefoot.sim.engines.engine import Engine, Fields, out_of_bounds
+from surefoot.sim.engines.engine import Engine, Fields, out_of_bounds, reasons_to_rule_out
 from surefoot.sim.engines.portable import with_safe_solvers
 
 with contextlib.redirect_stdout(io.StringIO()):  # it announces that Warp is missing
@@ -58,6 +58,8 @@ class ThroughMjx(Engine):
         for name in self.initial_data:
             if name not in {field.name for field in mjx.Data.fields()}:
                 raise self._unsupported(f"it does not provide {name}")
+        for reason in reasons_to_rule_out(model, self.name):
+            raise self._unsupported(reason)
         self._variant_with = functools.cache(self._make_variant)
         self._variant(())
         self._in_subtree = _subtree_membership(model)

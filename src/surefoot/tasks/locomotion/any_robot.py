@@ -32,11 +32,11 @@ class Walk(Walking):
     def declare_files(self) -> dict[str, str | Path | mdp.KeptFile]:
         return {"robot_file": self._opened[1]} if type(self).robot is Walk.robot else {}
 
-    def declare_recipes(self) -> dict[str, mdp.Recipe]:
+    @property
+    def _ppo_without_terrain(self) -> mdp.Recipe:
         has_a_robot = self.robot_file or type(self).robot is not Walk.robot
         is_biped = has_a_robot and len(self.robot.feet) == 2
-        ppo = recipes.BIPED_PPO if is_biped else recipes.MANY_LEGS_PPO
-        return super().declare_recipes() | {"ppo": ppo}
+        return recipes.BIPED_PPO if is_biped else recipes.MANY_LEGS_PPO
 
     @functools.cached_property
     def _opened(self) -> tuple[mdp.LeggedRobot, mdp.KeptFile]:
@@ -50,8 +50,9 @@ class Walk(Walking):
 class G1Walk(Walk):
     """A Unitree G1 humanoid follows joystick commands."""
 
-    def declare_recipes(self) -> dict[str, mdp.Recipe]:
-        return super().declare_recipes() | {"ppo": recipes.BIPED_PPO}
+    @property
+    def _ppo_without_terrain(self) -> mdp.Recipe:
+        return recipes.BIPED_PPO
 
     def _embedded(self) -> tuple[mdp.LeggedRobot, mdp.KeptFile]:
         return _read(mdp.g1.build)
@@ -61,8 +62,9 @@ class G1Walk(Walk):
 class Go2Walk(Walk):
     """A Unitree Go2 follows joystick commands."""
 
-    def declare_recipes(self) -> dict[str, mdp.Recipe]:
-        return super().declare_recipes() | {"ppo": recipes.QUADRUPED_PPO}
+    @property
+    def _ppo_without_terrain(self) -> mdp.Recipe:
+        return recipes.QUADRUPED_PPO
 
     def _embedded(self) -> tuple[mdp.LeggedRobot, mdp.KeptFile]:
         return _read(mdp.go2.build)

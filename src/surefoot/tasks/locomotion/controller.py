@@ -39,28 +39,11 @@ class WalkController(mdp.RobotTask):
         return world.memory["sensors"]["command"]
 
     def declare_actions(self) -> mdp.JointActions:
-        return mdp.legged_actions(self.motors.with_gains(self.robot))
+        return mdp.legged_actions(self.motors.with_gains(self._stepping_robot))
 
     def declare_sensors(self) -> dict[str, Sensor]:
-        body, varied, matrix = self.body, self.randomization, self.joint_actions.mirror
-        joints = len(body.joint_names)
-        twins = None if matrix is None else lambda values: values @ matrix
         low, high = self._command_ranges
-        return {
-            "joint_pos": Sensor(
-                joints, body.joint_pos, noise=0.015, bias=self.motors.zero_offset, mirror=twins
-            ),
-            "joint_vel": Sensor(joints, body.joint_vel, noise=0.7, mirror=twins),
-            "gyro": Sensor(
-                3, body.gyro, noise=0.15, bias=varied.gyro_bias, mirror=mdp.MIRROR_ROTATION
-            ),
-            "gravity": Sensor(
-                3,
-                body.gravity,
-                noise=0.03,
-                bias=(varied.tilt_bias, varied.tilt_bias, 0),
-                mirror=mdp.MIRROR_VECTOR,
-            ),
+        return mdp.onboard_sensors(self.body, self.motors, self.randomization) | {
             "command": Sensor(
                 3,
                 self.current_command,
@@ -97,7 +80,7 @@ class WalkController(mdp.RobotTask):
         return super().initial_controller_memory() | {"phase": jnp.zeros(())}
 
     def next_controller_memory(self, memory: Terms, action: jax.Array) -> Terms:
-        phase = (memory["phase"] + self.robot.gait_frequency * self.control_dt) % 1
+        phase = (memory["phase"] + self._stepping_robot.gait_frequency * self.control_dt) % 1
         return super().next_controller_memory(memory, action) | {"phase": phase}
 
     def mirrored_controller_memory(self, memory: Terms) -> Terms:
@@ -118,6 +101,11 @@ class WalkController(mdp.RobotTask):
                 if name not in (*self._standard_sensors, "command")
             ],
         }
+
+    @property
+    def _stepping_robot(self) -> LeggedRobot:
+        """The robot with the steps that its ground calls for."""
+        return self.robot
 
     @property
     def _standard_sensors(self) -> list[str]:

@@ -7,7 +7,7 @@ from surefoot.tasks.locomotion import recipes
 from surefoot.tasks.locomotion.rewards import RewardWeights
 from surefoot.tasks.locomotion.walking import Walking
 
-_GO1 = LeggedRobot(
+GO1 = LeggedRobot(
     model=go1.build,
     feet=tuple(go1.LEGS),
     imu="imu",
@@ -35,10 +35,11 @@ class Go1Walk(Walking):
 
     @property
     def robot(self) -> LeggedRobot:
-        return _GO1
+        return GO1
 
-    def declare_recipes(self) -> dict[str, Recipe]:
-        return super().declare_recipes() | {"ppo": recipes.QUADRUPED_PPO}
+    @property
+    def _ppo_without_terrain(self) -> Recipe:
+        return recipes.QUADRUPED_PPO
 
 
 _BUMPS = Ground(roughness=0.16)
@@ -53,5 +54,6 @@ class Go1WalkRough(Go1Walk):
     """The mean time between pushes."""
     rewards: RewardWeights = dataclasses.field(default_factory=RewardWeights)
 
-    def declare_recipes(self) -> dict[str, Recipe]:
-        return super().declare_recipes() | {"ppo": recipes.QUADRUPED_PPO.changed(7_000_000)}
+    @property
+    def _ppo_without_terrain(self) -> Recipe:
+        return recipes.QUADRUPED_PPO.changed(7_000_000)

@@ -1,11 +1,19 @@
-"""The robot's true motion, which only rewards and the critic may see."""
+"""The robot's true motion and the ground around it, which only rewards and the critic may see."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
 
-from surefoot.mdp import Body, World, to_local
+from surefoot.mdp import Body, World, heading_of, to_local, turned
+
+# Along each foot's way, in strides. The first three are where the foot is, and just ahead.
+_ON_THE_WAY = np.array([0, 0.25, 0.5, 0.75, 1, -0.25, -0.5], np.float32)
+_SHORTEST_LOOK = 0.15
+_RING = np.array([(np.cos(a), np.sin(a)) for a in np.arange(12) * np.pi / 6], np.float32)
 
 
 class Motion(NamedTuple):
@@ -41,3 +49,39 @@ class Motion(NamedTuple):
             stance_width=jnp.abs(to_local(body.orientation(world), feet[0] - feet[1])[1]),
             foot_velocities=travel / control_dt,
         )
+
+
+class Relief(NamedTuple):
+    """The shape of the ground around a robot on terrain."""
+
+    slope: jax.Array
+    """The rise in each metre ahead and to the left, along which the trunk should lie."""
+    step_ahead: jax.Array
+    """For each foot, how much higher the ground is just ahead than under the foot."""
+    step_nearby: jax.Array
+    """Likewise, anywhere within a stride."""
+
+    @classmethod
+    def of(
+        cls, world: World, body: Body, ground: Callable[[jax.Array], jax.Array], stride: jax.Array
+    ) -> Self:
+        """`stride` is the base's commanded travel in one step of a foot, ahead and to the left."""
+        heading, length = heading_of(body.orientation(world)), jnp.linalg.norm(stride)
+
+        def heights(origins: jax.Array, offsets: ArrayLike) -> jax.Array:
+            return ground(
+                origins[..., None, :] + jnp.pad(turned(offsets, heading), ((0, 0), (0, 1)))
+            )
+
+        look = stride * (1 + _SHORTEST_LOOK / jnp.maximum(length, 1e-3))
+        way = heights(world.site_xpos[body.foot_sites], _ON_THE_WAY[:, None] * look)
+        way -= way[:, :1]
+        slope = jnp.zeros(2)  # a biped stays upright
+        if len(body.foot_sites) > 2:
+            radius = float(np.linalg.norm(body.footprint, axis=1).max()) + _SHORTEST_LOOK
+            slope = (
+                2
+                * (heights(body.position(world), radius * _RING)[:, None] * _RING).mean(0)
+                / radius
+            )
+        return cls(slope, way[:, :3].max(1), way.max(1))

@@ -1,6 +1,7 @@
 """The settings from which the walking tasks' recipes start."""
 
 import dataclasses
+from typing import Any
 
 from surefoot.mdp import Recipe
 
@@ -58,3 +59,17 @@ SAC = Recipe(
     evaluations=10,
     anneal=True,
 )
+
+
+def for_terrain(*, sees: bool) -> dict[str, Recipe]:
+    """A blind policy needs a memory, to tell from its last steps what the ground is like."""
+    actor: dict[str, Any] = {
+        "actor_layers": (192, 96),
+        "activation": "relu",
+        "gru_layers": () if sees else (64,),
+    }
+    ppo = QUADRUPED_PPO.changed(
+        24_000_000, horizon=24, discount=0.98, smoothness=0.02, critic_layers=(192, 96), **actor
+    )
+    distill = Recipe(5_000_000, actor, evaluations=10)
+    return {"ppo": dataclasses.replace(ppo, evaluations=20), "sac": SAC, "distill": distill}

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from surefoot.mdp import Body, LeggedRobot, Terms, closeness, squared_norm
-from surefoot.tasks.locomotion.motion import Motion
+from surefoot.tasks.locomotion.motion import Motion, Relief
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -48,6 +48,7 @@ def reward_terms(
     command: jax.Array,
     phase: jax.Array,
     target_change: jax.Array,
+    relief: Relief | None = None,
 ) -> Terms:
     """The terms of `RewardWeights`, unweighted."""
     speed_error = motion.velocity[:2] - command[:2]
@@ -59,6 +60,10 @@ def reward_terms(
     lift = motion.sole_heights / robot.swing_height
     # A loaded foot sinks a little, so merely taking the weight off it already pays.
     gait_error = jnp.where(swing > 0, jnp.abs(lift - swing), jnp.maximum(lift, 0))
+    lean = motion.gravity[:2]
+    if relief is not None:
+        lean += relief.slope / jnp.sqrt(1 + squared_norm(relief.slope))
+        gait_error = _error_over_steps(lift, swing, relief, robot.swing_height)
     touching = (motion.sole_heights < 0.002) & (not robot.wheels)
     gap = robot.foot_gap
     crossing = {"crossing": jnp.maximum(0, 1 - motion.stance_width / gap)} if gap else {}
@@ -66,7 +71,7 @@ def reward_terms(
         "speed": _tracking(speed_error),
         "turn": _tracking(turn_error),
         "gait": robot.gait_scale * (1 - 2 * gait_error.mean()),
-        "tilt": squared_norm(motion.gravity[:2]),
+        "tilt": squared_norm(lean),
         "height": 10 * jnp.square(motion.height / body.standing_height - 1),
         "bounce": jnp.square(motion.velocity[2]),
         "wobble": squared_norm(motion.gyro[:2]),
@@ -75,6 +80,16 @@ def reward_terms(
         "power": robot.effort_scale * motion.power / body.weight,
         "action_rate": robot.effort_scale * squared_norm(target_change),
     }
+
+
+def _error_over_steps(
+    lift: jax.Array, swing: jax.Array, relief: Relief, height: float
+) -> jax.Array:
+    """A swinging foot must clear the ground just ahead, and may clear any within a stride."""
+    least, most = swing * (1 + relief.step_ahead / height), swing + relief.step_nearby / height
+    error = jnp.where(swing > 0, jnp.maximum(least - lift, lift - most), lift)
+    # The ground jumps at an edge, and no foot can follow that at once.
+    return jnp.clip(error, 0, 1.5)
 
 
 def _tracking(error: jax.Array) -> jax.Array:

@@ -15,11 +15,13 @@ from surefoot import mdp
 from surefoot.mdp import Terms, World
 from surefoot.tasks.locomotion import recipes
 from surefoot.tasks.locomotion.controller import ONBOARD_SENSORS, WalkController
-from surefoot.tasks.locomotion.motion import Motion
+from surefoot.tasks.locomotion.motion import Motion, Relief
 from surefoot.tasks.locomotion.rewards import RewardWeights, reward_terms
 
 # How often each axis of a command is in use: forward, sideways, yaw.
 _AXIS_USE = np.array([0.8, 0.5, 0.6])
+# A course is crossed at between these shares of the highest forward command.
+_CROSSING_SPEEDS = (0.3, 0.8)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -31,7 +33,9 @@ class Walking(WalkController):
     solver_warm_start: bool = False
     """Start the solver from the last result, which at long steps costs more than it saves."""
     body_collisions: bool | None = None
-    """Every link meets the ground, and the legs each other. By default, only on rough ground."""
+    """Every link meets the ground, and the legs each other. By default, unless it is flat."""
+    high_steps: bool = False
+    """For stairs: higher and slower steps, a wider range of actions, and gentler pushes."""
     command_seconds: float = 4.0
     """The mean time between new commands."""
     push_speed: float = 1.5
@@ -46,7 +50,7 @@ class Walking(WalkController):
     rewards: RewardWeights = dataclasses.field(default_factory=RewardWeights)
 
     fields = ("site_xpos", "actuator_force")
-    _touring = False
+    _touring = _steered = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -60,7 +64,7 @@ class Walking(WalkController):
 
     def build_scene(self) -> mujoco.MjSpec:
         asked = self.body_collisions
-        whole_body = self.ground.roughness > 0 if asked is None else asked
+        whole_body = not self.ground.is_flat if asked is None else asked
         spec = mdp.legged_scene(self.robot, self.ground, self.timestep, whole_body=whole_body)
         if not self.solver_warm_start:
             spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_WARMSTART
@@ -81,6 +85,8 @@ class Walking(WalkController):
         )
         bias_key, place_key = jax.random.split(jax.random.fold_in(key, 1))
         world = super().reset(mdp.eased(world), bias_key)
+        if self.ground.terrain.kinds:
+            world = self._with_a_course(world, jax.random.fold_in(key, 2))
         pose = self._start_pose(world, place_key)
         world = body.placed(world, pose=pose, twist=draws["velocity"], joint_pos=draws["pose"])
         steps_late = math.ceil(self.max_latency / self.control_dt - 1e-9)
@@ -127,6 +133,7 @@ class Walking(WalkController):
             command=self.current_command(world),
             phase=world.memory["controller"]["phase"],
             target_change=change,
+            relief=self._relief(world) if self.ground.terrain.kinds else None,
         )
         return {name: getattr(self.rewards, name) * term for name, term in terms.items()}
 
@@ -148,7 +155,8 @@ class Walking(WalkController):
         failed = jnp.asarray(self.failed(world))
         ended = failed | (world.step == self.episode_length)
         ended |= self.check_endings(world).get("success", False)
-        return {
+        terrain = self.ground.terrain
+        return (terrain.measures(world, ended) if terrain.kinds else {}) | {
             "speed_error": jnp.linalg.norm(motion.velocity[:2] - command[:2]),
             "turn_error": jnp.abs(motion.gyro[2] - command[2]),
             "power": motion.power,
@@ -158,7 +166,7 @@ class Walking(WalkController):
     def update(self, world: World, key: jax.Array) -> World:
         body = self.body
         push = mdp.Push(
-            speed=world.level * self.push_speed * self.robot.push_scale,
+            speed=world.level * self.push_speed * self._stepping_robot.push_scale,
             seconds=self.push_seconds,
             control_dt=self.control_dt,
             dof=body.base_qvel,
@@ -168,6 +176,8 @@ class Walking(WalkController):
         )
         is_due = draws["command_wait"] < self.control_dt
         command = jnp.where(is_due, _new_command(draws), self.current_command(world))
+        if self.ground.terrain.kinds:
+            world = self.ground.terrain.follow_course(world, body.position(world))
         # The last substep may still have had part of the old target.
         target = self.motor_commands(world.memory["controller"]["action"])
         world = body.with_commands(push.apply(world, draws), target)
@@ -175,10 +185,34 @@ class Walking(WalkController):
             feet=world.site_xpos[body.foot_sites]
         )
 
+    def declare_sensors(self) -> dict[str, mdp.Sensor]:
+        seen = {"height_scan": self._scan_sensor} if self.ground.scan.seen_by == "actor" else {}
+        return super().declare_sensors() | seen
+
+    def actor_terms(self, sensors: Terms, memory: Terms) -> Terms:
+        terms = super().actor_terms(sensors, memory)
+        if self.ground.scan.seen_by == "actor":
+            terms["height_scan"] = self.ground.scan.relief(sensors["height_scan"], self.body)
+        return terms
+
+    def observe(self, world: World, key: jax.Array) -> dict[str, Terms]:
+        groups = super().observe(world, key)
+        if scan := self._scan_for("critic", world):
+            mirrored = jax.tree.map(self._scan_sensor.mirrored, scan)
+            groups |= {"teacher": scan, "mirrored_teacher": mirrored}
+        return groups
+
+    def controller_metadata(self) -> dict[str, Any]:
+        metadata = super().controller_metadata()
+        if self.ground.scan.seen_by == "actor":
+            metadata["own_sensors"].remove("height_scan")
+            metadata["scan_points"] = self.ground.scan.points.tolist()
+        return metadata
+
     def privileged_terms(self, world: World) -> Terms:
         motion, body = self.true_motion(world), self.body
         friction = world.parameters.get("geom_friction", self.model.geom_friction)
-        return {
+        return self._scan_for("critic", world) | {
             "velocity": motion.velocity,
             "height": motion.height,
             "sole_heights": motion.sole_heights,
@@ -202,10 +236,14 @@ class Walking(WalkController):
         return jnp.where(heights > -jnp.inf, heights, floor)
 
     def declare_recipes(self) -> dict[str, mdp.Recipe]:
-        return {"ppo": recipes.PPO, "sac": recipes.SAC}
+        if self.ground.terrain.kinds:
+            return recipes.for_terrain(sees=self.ground.scan.seen_by == "actor")
+        return {"ppo": self._ppo_without_terrain, "sac": recipes.SAC}
 
-    def declare_curricula(self) -> dict[str, mdp.Curriculum]:
-        return {"level": mdp.survival(self.lasting_per_fall)} if self.curriculum else {}
+    def declare_curricula(self) -> dict[str, mdp.Curriculum | mdp.WorldCurriculum]:
+        terrain = self.ground.terrain
+        level = {"level": mdp.survival(self.lasting_per_fall)} if self.curriculum else {}
+        return {**level, **({"terrain": terrain.curriculum()} if terrain.kinds else {})}
 
     def declare_steering(self) -> mdp.Steering:
         forward, sideways, yaw = np.abs(self._command_ranges).max(0).tolist()
@@ -216,7 +254,12 @@ class Walking(WalkController):
 
     def draw_markers(self, world: World) -> jax.Array:
         pose = world.qpos[self.body.base_qpos :]
-        return mdp.command_arrows(self.current_command(world), pose, self.body.standing_height)
+        arrows = mdp.command_arrows(self.current_command(world), pose, self.body.standing_height)
+        if self.ground.scan.seen_by != "actor":
+            return arrows
+        return jnp.concatenate(
+            [arrows, self.ground.scan.markers(world, self.body, self.ground_height_at)]
+        )
 
     def find_warnings(self) -> Iterator[str]:
         yield from super().find_warnings()
@@ -231,6 +274,8 @@ class Walking(WalkController):
                 f"{type(self).__name__}.update does not call super().update, which reads the "
                 "sensors, tracks the feet, and brings new commands and pushes."
             )
+        if self.ground.terrain.kinds and not self.high_steps:
+            yield "Steps for a flat floor do not clear much terrain. Add --task.high-steps true."
         if self.curriculum and "level" not in self.declare_curricula():
             yield (
                 "Training starts at full difficulty, since declare_curricula leaves out its "
@@ -239,18 +284,60 @@ class Walking(WalkController):
 
     def adapted_for_video(self) -> Self:
         """Random commands may leave the robot marking time, so a video has a fixed tour of them."""
-        touring = dataclasses.replace(self, ground=dataclasses.replace(self.ground, levels=1))
+        terrain = self.ground.terrain
+        if len(terrain.in_use) * terrain.levels > 1 and terrain.kinds:
+            terrain = terrain.one_tile(max(terrain.in_use, key=lambda n: terrain.in_use[n].share))
+        ground = dataclasses.replace(self.ground, levels=1, terrain=terrain)
+        touring = dataclasses.replace(self, ground=ground)
         object.__setattr__(touring, "_touring", True)
         return touring
 
     def adapted_for_play(self) -> Self:
-        return dataclasses.replace(self, command_seconds=1e30, push_speed=0.0)
+        steered = dataclasses.replace(self, command_seconds=1e30, push_speed=0.0)
+        object.__setattr__(steered, "_steered", True)
+        return steered
+
+    @property
+    def _ppo_without_terrain(self) -> mdp.Recipe:
+        return recipes.PPO
 
     @functools.cached_property
     def _stepping_robot(self) -> mdp.LeggedRobot:
-        """The robot with steps that clear the bumps."""
-        height = self.robot.swing_height + self.ground.roughness / 4
-        return dataclasses.replace(self.robot, swing_height=height)
+        robot = self.robot
+        if not self.high_steps:
+            return dataclasses.replace(
+                robot, swing_height=robot.swing_height + self.ground.roughness / 4
+            )
+        return dataclasses.replace(
+            robot,
+            swing_height=1.4 * robot.swing_height,
+            gait_frequency=0.85 * robot.gait_frequency,
+            action_scale=1.4 * robot.action_scale,
+            push_scale=0.5 * robot.push_scale,
+        )
+
+    @functools.cached_property
+    def _scan_sensor(self) -> mdp.Sensor:
+        return self.ground.scan.sensor(self.body, self.ground_height_at)
+
+    def _scan_for(self, viewer: str, world: World) -> Terms:
+        """Without noise."""
+        if self.ground.scan.seen_by != viewer:
+            return {}
+        reading = self._scan_sensor.true_value("height_scan", world)
+        return {"height_scan": self.ground.scan.relief(reading, self.body)}
+
+    def _relief(self, world: World) -> Relief:
+        stride = self.current_command(world)[:2] / (2 * self._stepping_robot.gait_frequency)
+        return Relief.of(world, self.body, functools.partial(self._ground_under, world), stride)
+
+    def _with_a_course(self, world: World, key: jax.Array) -> World:
+        """One that a robot can finish, even if it is slower than it is told to be."""
+        speed_key, course_key = jax.random.split(key)
+        speed = self._command_ranges[1, 0] * mdp.uniform(speed_key, *_CROSSING_SPEEDS)
+        longest = 0.8 * speed * self.episode_length * self.control_dt
+        world = self.ground.terrain.begin_course(world, course_key, longest)
+        return world.remember(crossing_speed=speed)
 
     @functools.cached_property
     def _obstacles(self) -> mdp.Obstacles | None:
@@ -270,12 +357,16 @@ class Walking(WalkController):
 
     def _start_pose(self, world: World, key: jax.Array) -> jax.Array:
         """The base's position and orientation, just above the highest ground under the feet."""
-        body, spot = self.body, jnp.zeros(2)
+        body, spot, yaw = self.body, jnp.zeros(2), jnp.zeros(())
         if self.ground.roughness:
             spot = self.ground.start(jax.random.uniform(key, (2,)), world.level)
-        feet = jnp.insert(spot + body.footprint, 2, body.standing_height, axis=1)
-        above = jnp.array([0, 0, 1.05 * body.standing_height, 1, 0, 0, 0])
-        return above.at[:2].set(spot).at[2].add(self._ground_under(world, feet).max())
+        if self.ground.terrain.kinds:
+            spot, goal = (world.memory["course"][end] for end in ("start", "goal"))
+            yaw = jnp.arctan2(*(goal - spot)[::-1]) + mdp.uniform(key, -0.5, 0.5)
+        footprint = mdp.turned(body.footprint, jnp.stack([jnp.cos(yaw), jnp.sin(yaw)]))
+        feet = jnp.insert(spot + footprint, 2, body.standing_height, axis=1)
+        height = 1.05 * body.standing_height + self._ground_under(world, feet).max()
+        return jnp.stack([*spot, height, jnp.cos(yaw / 2), 0, 0, jnp.sin(yaw / 2)])
 
     def _step_bounds(self) -> dict[str, Any]:
         """The draws for one reading of the onboard sensors, and for a command if one is due.
@@ -289,6 +380,11 @@ class Walking(WalkController):
     def _with_readings(self, world: World, draws: Terms, command: jax.Array) -> World:
         if self._touring:
             command = mdp.tour_command(world.step * self.control_dt, self._command_ranges)
+        if self.ground.terrain.kinds and not self._steered:
+            course, pose = world.memory["course"], world.qpos[self.body.base_qpos :]
+            towards = mdp.command_towards(course["goal"], pose, world.memory["crossing_speed"])
+            on_its_way = self.ground.terrain.has_obstacles(world) & ~course["crossed"]
+            command = jnp.where(on_its_way, jnp.clip(towards, *self._command_ranges), command)
         noise = {name: draws[name] for name in ONBOARD_SENSORS if name in draws}
         return world.remember(sensors=self.noisy_readings(world, noise) | {"command": command})
 

@@ -108,7 +108,7 @@ class BraxEnv(Env):
     def with_restarts(self, state: EnvState, transition: Transition) -> tuple[EnvState, Transition]:
         key, start_key = jax.random.split(state.key)
         current = state.episodes, transition.observation
-        episodes, observation = restarted(current, transition.done, start_key, self._start)
+        episodes, observation = restarted(current, transition.done, start_key, self._successors)
         return EnvState(episodes, key), dataclasses.replace(transition, observation=observation)
 
     def step_and_pose(
@@ -135,7 +135,10 @@ class BraxEnv(Env):
     def _begin_rollout(self, state: EnvState, steps: int) -> tuple[EnvState, Step]:
         if self._world.native:  # where a spare episode costs as much as a used one
             return state, self.step
-        return with_spares(self, state, steps, self._start)
+        return with_spares(self, state, steps, self._successors)
+
+    def _successors(self, key: jax.Array, places: jax.Array) -> tuple[Any, Observation]:
+        return self._start(key, places < self.worlds)
 
     def _native_seconds(self) -> float:
         return self._world.native.engine.seconds if self._world.native else 0.0

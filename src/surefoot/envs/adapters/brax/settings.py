@@ -45,7 +45,7 @@ _SAC = _SHARED | {
     "q_network_layer_norm": "learner.layer_norm",
 }
 # For each algorithm, the option that each setting becomes.
-OPTIONS = {"ppo": _PPO, "sac": _SAC, "tqc": _SAC}
+OPTIONS = {"ppo": _PPO, "sac": _SAC, "tqc": _SAC, "distill": {}}
 _BATCH = ("num_envs", "batch_size", "num_minibatches", "unroll_length")
 _COUNTS = (*_BATCH, "num_timesteps", "num_evals", "action_repeat")
 # What Brax does where a config says nothing.
