@@ -10,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from probes import Probe, aim
 
-from surefoot.rl.algorithms.ppo import PPO, PPOConfig, _split_minibatches
+from surefoot.rl.algorithms.ppo import PPO, PPOConfig
 from surefoot.rl.learner import as_rows
 from surefoot.rl.networks import Normalizer
+from surefoot.rl.on_policy import split_minibatches
 
 CONFIG = PPOConfig(
     worlds=64,
@@ -139,7 +140,7 @@ def test_learning_replays_a_gru_as_it_ran_across_rollouts_and_episode_ends():
     for _ in range(2):
         worlds, _, rollout, _ = learner._collect(policy, state.agent.log_std, worlds, state.key)
     assert rollout.actor_inputs[-1][:, 0].any(-1).tolist() == [1, 1, 0, 1, 1, 0, 1]
-    hand = jax.tree.map(lambda rows: _split_minibatches(as_rows(rows), 2)[1], rollout)
+    hand = jax.tree.map(lambda rows: split_minibatches(as_rows(rows), 2)[1], rollout)
     replayed, _ = jax.jit(type(policy).outputs)(policy, hand.actor_inputs)
     np.testing.assert_allclose(replayed, hand.mean, atol=1e-7)
     assert np.ptp(hand.mean) > 1e-4

@@ -10,7 +10,8 @@ from small_robots import biped, five_bar_quadruped, quadruped
 import surefoot
 from surefoot.deploy.check.controller import Controller
 from surefoot.deploy.check.rig import Rig
-from surefoot.deploy.check.trials import _Robots, faults_of
+from surefoot.deploy.check.robots import Robots
+from surefoot.deploy.check.trials import faults_of
 from surefoot.deploy.export import to_model
 from surefoot.envs.task_env import TaskEnv
 from surefoot.sim.robots.reading.source import open_source
@@ -54,8 +55,9 @@ def test_wheels_take_the_same_speeds_in_training_and_in_the_export(tmp_path):
     assert np.abs(commands[:, is_wheel]).max() > 0.1
     assert_allclose(controller(sensors, memory)[0], commands, atol=1e-3)
 
-    robots = _Robots(rig, rig.model, 1, late=0)
-    robots.advance((rig.at_rest + 5 * is_wheel)[None], 1000)
+    robots = Robots(rig, rig.model, 1, late=0)
+    for _ in range(100):
+        robots.advance((rig.at_rest + 5 * is_wheel)[None])
     assert robots.sense()[1][0, 0] == pytest.approx(5 * 0.06, rel=0.1)
 
 
@@ -73,7 +75,7 @@ def test_it_stands_in_training_and_on_its_own_file(text, tmp_path):
 
     assert not stand(jax.random.key(0)).done.any()
     assert not [*faults_of(rig, controller, lambda: None)]
-    robots = _Robots(rig, rig.model, 1, late=0)
+    robots = Robots(rig, rig.model, 1, late=0)
     robots.push(np.array([1.0]))
     sensors, motion = robots.sense()
     assert_allclose([sensors["gravity"][0], motion[0]], [[0, 0, -1], [1, 0, 0]], atol=1e-4)

@@ -17,7 +17,8 @@ from surefoot.core.run_directory import RunDirectory
 from surefoot.deploy.check.controller import Controller
 from surefoot.deploy.check.rig import Rig
 from surefoot.deploy.check.task_sensors import TaskSensors
-from surefoot.deploy.check.trials import Condition, _Robots, try_under
+from surefoot.deploy.check.robots import Robots
+from surefoot.deploy.check.trials import Condition, try_under
 from surefoot.sim.robots import g1, go1
 from surefoot.sim.robots.reading.opening import as_stored
 from surefoot.sim.robots.reading.source import source_of
@@ -104,9 +105,9 @@ def test_each_hardship_can_fell_a_robot_that_otherwise_stands(controller, rig):
 
 
 def test_a_target_arrives_after_the_latency(rig):
-    late = _Robots(rig, rig.model, 1, late=15)
+    late = Robots(rig, rig.model, 1, late=15)
     for expected in (rig.standing[rig.angles], np.zeros(12)):
-        late.advance(np.zeros((1, 12)), 10)
+        late.advance(np.zeros((1, 12)))
         np.testing.assert_array_equal(late._datas[0].ctrl, expected)
 
 
@@ -116,9 +117,10 @@ def test_a_declared_sensor_is_read_from_the_checked_robot(rig):
             toe = mdp.Sensor(3, lambda world: world.site("FR").xpos, mirror=1)
             return super().declare_sensors() | {"toe": toe}
 
-    task, robots = Sensing(), _Robots(rig, rig.model, 2, late=0)
+    task, robots = Sensing(), Robots(rig, rig.model, 2, late=0)
     robots.push(np.array([1, 1j]))
-    robots.advance(np.tile(rig.at_rest + 0.2, (2, 1)), 100)
+    for _ in range(10):
+        robots.advance(np.tile(rig.at_rest + 0.2, (2, 1)))
     read = TaskSensors(task, task.body, ["toe"], 2)(robots.state(), 0, np.zeros((2, 3)))
     for toe, data in zip(read["toe"], robots._datas, strict=True):
         mujoco.mj_kinematics(rig.model, data)

@@ -208,7 +208,7 @@ def test_a_biped_with_toes_stands_on_its_soles(read):
     )
     found = read(biped(extra=toes))
     assert_allclose(sole_of(found), [0.18, 0.08], atol=1e-3)
-    assert "Held l_curl and r_curl" in said(found)
+    assert "Held l_curl, r_curl" in said(found)
 
 
 def test_a_sheets_values_follow_a_corrected_file(read):

@@ -47,6 +47,8 @@ class Tune:
     """A TOML file of ranges and choices. None means the algorithm's usual ones."""
     robot: Robot = None
     """For the task Walk: MJCF, URDF, xacro, menagerie:NAME, or a sheet from `surefoot inspect`."""
+    teacher: Annotated[Path | None, tyro.conf.arg(metavar="RUN")] = None
+    """For --algo distill: the run whose best policy every trial learns to imitate."""
     physics: Physics = "auto"
     """auto is the first that can: native or mjx on a CPU, and warp, mjx or native on a GPU."""
     seed: int = 0
@@ -72,6 +74,8 @@ def main(arguments: Sequence[str]) -> int:
     settings: dict[str, Any] = vars(flags) | vars(flags.search)
     del settings["search"]
     nested |= robot_option(settings.pop("robot"))
+    if teacher := settings.pop("teacher"):
+        nested["teacher"] = str(teacher.absolute())
     print(
         printable(
             str(tune(settings.pop("name"), options=nested, defaults=defaults, **settings).path)
