@@ -40,7 +40,8 @@ def main(
             teacher = ["--teacher", str(run.with_name(f"Go1WalkStairs-{seed}"))]
             seconds = train(job, seed, run, *teacher * job.endswith("Blind"))["seconds"]
             if job == "Go1GetUp":
-                score = {"stood_of_100": round(100 * evaluate(run, 100)["success_rate"])}
+                result = evaluate(run, 100)  # whose rate leaves out episodes that blew up
+                score = {"stood_of_100": round((100 - result["diverged"]) * result["success_rate"])}
             else:
                 score = on_stairs(run, SCENES.get(job, GO1))
             report(task=job, seed=seed, seconds=seconds, **score)

@@ -2,6 +2,8 @@
 
 import dataclasses
 import json
+import shutil
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -13,12 +15,14 @@ from numpy.testing import assert_allclose
 from support import rollout
 
 import surefoot
+from surefoot.core.run_directory import RunDirectory
 from surefoot.deploy.export import to_model
 from surefoot.envs.task_env import TaskEnv
 from surefoot.training.config import new_config
 from surefoot.training.lookup import make_task
-from surefoot.worker import robots
+from surefoot.worker import delivery, robots
 
+STORED = Path(__file__).parents[1] / "stored"
 STAIRS = {
     "ground.terrain.kinds": "stairs_up",
     "ground.terrain.levels": 1,
@@ -164,3 +168,12 @@ def test_getting_up_counts_only_if_the_robot_stands_from_the_deadline_on():
 
     assert succeeds(199)
     assert not succeeds(200)
+
+
+def test_check_steers_a_policy_that_walks_over_a_low_terrain_and_not_a_high_one(tmp_path):
+    run = RunDirectory(shutil.copytree(STORED / "walking-go1", tmp_path / "run"))
+    delivery.export(run, None)
+    low, high = (
+        robots.check(run.path, None, None, 2, "stairs_up", h, run)[0] for h in (0.003, 0.3)
+    )
+    assert (low["crossed"], high["crossed"]) == (2, 0)

@@ -67,9 +67,7 @@ def test_it_resumes_exactly_without_the_teachers_run(teacher, student, tmp_path)
 
 def test_ppo_goes_on_from_a_student_once_it_has_a_critic(student, tmp_path):
     options = SMALL | {"init_from": str(student), "steps": 2 * UPDATE}
-    run = train(
-        tmp_path / "run", NoSpeedometer, options | {"learner.critic_warmup_steps": 2 * UPDATE}
-    )
+    run = train(tmp_path / "run", NoSpeedometer, options | {"learner.critic_warmup": 2})
     name = "policy/network/head/weights/0"
     distilled = last_checkpoint(student)[0][f"best/{name}"]
     np.testing.assert_array_equal(last_checkpoint(run)[0][f"state/agent/{name}"], distilled)
@@ -88,7 +86,7 @@ class NoTeacherGroup(Puck):
     [
         ("CartpoleBalance", {}, r"its push has the offset and scale \[0.0, 10.0\], not"),
         ("Go1Walk", {}, "another robot.*drives push, and this task drives FR_hip_joint and 11"),
-        (Puck, {"task.control_dt": 0.1}, "acts every 0.05 s, and this task every 0.1 s"),
+        (Puck, {"task.control_dt": 0.1}, "its task.control_dt is 0.05, not 0.1"),
         (NoTeacherGroup, {}, "the teacher reads 'velocity', of size 1, and no group here has"),
         (Puck, {"teacher": None}, "needs a teacher. Name its run with --teacher"),
         (Puck, {"algo": "sac"}, "SAC has no teacher"),

@@ -47,9 +47,9 @@ class HeightScan:
     """The share of points that find no ground."""
 
     def __post_init__(self) -> None:
-        require_within(self, "scan.", 0, 5, "ahead", "behind", "aside", "noise", "offset")
-        require_within(self, "scan.", 0.01, 5, "spacing")
-        require_within(self, "scan.", 0, 0.9, "drop_rate")
+        require_within(self, "The scan's ", 0, 5, "ahead", "behind", "aside", "noise", "offset")
+        require_within(self, "The scan's ", 0.01, 5, "spacing")
+        require_within(self, "The scan's ", 0, 0.9, "drop_rate")
         require(
             len(self.points) <= _MOST_POINTS,
             f"The scan has {len(self.points):,} points, and the limit is {_MOST_POINTS:,}. Widen "

@@ -39,6 +39,8 @@ _ASIDE = 1.2
 # A goal counts as reached within this distance.
 ARRIVAL = 0.4
 _MOST_BLOCKS = 255  # on one tile, whose cells each hold a byte
+_OF_A_CONTACT = ("condim", "friction", "solref", "solimp", "margin")
+_OF_A_GEOM = (*_OF_A_CONTACT, "contype", "conaffinity", "priority")
 _SHADES = ((0.74, 0.66, 0.55, 1), (0.64, 0.56, 0.46, 1))
 
 
@@ -60,11 +62,11 @@ class Terrain:
     noise: Noise = dataclasses.field(default_factory=Noise)
 
     def __post_init__(self) -> None:
-        require_within(self, "terrain.", 1, 20, "levels")
-        require_within(self, "terrain.", 0, self.levels - 1, "first_level")
+        require_within(self, "The terrain's ", 1, 20, "levels")
+        require_within(self, "The terrain's ", 0, self.levels - 1, "first_level")
         for name, kind in self.in_use.items():
-            require_positive(kind, f"terrain.{name}.", "share", "height")
-            require_within(kind, f"terrain.{name}.", 0, 1, "height")
+            require_positive(kind, f"The terrain's {name}.", "share", "height")
+            require_within(kind, f"The terrain's {name}.", 0, 1, "height")
 
     @functools.cached_property
     def in_use(self) -> dict[str, TerrainKind]:
@@ -102,16 +104,17 @@ class Terrain:
                     pos=np.append(self._middle(*tile), 0) + block.top - depth / 2 * frame[:, 2],
                     quat=quat,
                     size=np.array([*block.size, depth]) / 2,
-                    contype=floor.contype,
-                    conaffinity=floor.conaffinity,
-                    friction=floor.friction,
                     rgba=_SHADES[index % 2],
+                    **{name: getattr(floor, name) for name in _OF_A_GEOM},
                 )
                 for pair in pairs:
                     part = pair.geomname2 if pair.geomname1 == floor.name else pair.geomname1
-                    alike = {name: getattr(pair, name) for name in ("condim", "friction", "solref")}
+                    alike = {name: getattr(pair, name) for name in _OF_A_CONTACT}
                     spec.add_pair(geomname1=part, geomname2=geom.name, **alike)
-        if any(self._blocks.values()):
+        if self.to_cross and math.isnan(spec.stat.extent):
+            # Or it would be the whole grid's, and cameras would see nothing that is near.
+            spec.stat.extent, spec.stat.center = 2.0, (0, 0, 0.3)
+        if self.to_cross:
             rule_out(spec, "mjx", "it would test every link against every block of the terrain")
 
     def own_geoms(self, model: mujoco.MjModel) -> list[int]:
@@ -172,7 +175,7 @@ class Terrain:
         course = world.memory["course"]
         return {
             f"crossed/{name}": (course["crossed"], ended & (course["kind"] == index))
-            for name, index in self._to_cross.items()
+            for name, index in self.to_cross.items()
         }
 
     def curriculum(self) -> WorldCurriculum:
@@ -186,7 +189,7 @@ class Terrain:
             change = jnp.where(course["crossed"], 1, -1)
             return levels | {
                 name: jnp.clip(levels[name] + change * (course["kind"] == index), 0, self.levels)
-                for name, index in self._to_cross.items()
+                for name, index in self.to_cross.items()
             }
 
         start, final = (dict.fromkeys(self.in_use, n) for n in (self.first_level, self.levels))
@@ -194,7 +197,7 @@ class Terrain:
 
     def has_obstacles(self, world: World) -> jax.Array:
         """Whether this world's course is on any kind but a level floor."""
-        return jnp.isin(world.memory["course"]["kind"], np.array([*self._to_cross.values()], int))
+        return jnp.isin(world.memory["course"]["kind"], np.array([*self.to_cross.values()], int))
 
     @property
     def _grid(self) -> tuple[int, int]:
@@ -205,7 +208,8 @@ class Terrain:
         return (kind + (1 - self._grid[0]) / 2) * across + (level + (1 - self.levels) / 2) * along
 
     @functools.cached_property
-    def _to_cross(self) -> dict[str, int]:
+    def to_cross(self) -> dict[str, int]:
+        """The kinds in use that have any blocks, and their numbers."""
         return {name: index for index, name in enumerate(self.in_use) if self._blocks[index, 0]}
 
     @functools.cached_property

@@ -75,7 +75,7 @@ class OnPolicyConfig(LearnerConfig):
         super().__post_init__()
         require(
             not (self.actor_network and self.gru_layers),
-            "learner.actor_network replaces the whole actor, so leave out learner.gru_layers. "
+            "learner.actor_network replaces the whole actor, so leave learner.gru_layers empty. "
             "learner.history gives your network a memory.",
         )
         require_positive(self, "learner.", "worlds", "horizon", "epochs", "minibatches")
@@ -85,7 +85,8 @@ class OnPolicyConfig(LearnerConfig):
         require_within(self, "learner.", 1, 1000, "history")
         require(
             not (self.gru_layers and self.history > 1),
-            "learner.gru_layers and learner.history are two kinds of memory. Choose one.",
+            "learner.gru_layers and learner.history are two kinds of memory. Choose one. "
+            'For no GRU, give --learner.gru-layers "".',
         )
         require(
             not (self.gru_layers and self.worlds % self.minibatches),

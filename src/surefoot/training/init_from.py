@@ -26,7 +26,7 @@ from surefoot.training.stored_config import kept_file_options, open_config
 from surefoot.training.teacher import actions_of
 
 # A student has no critic, and has more to lose from exploring than to gain.
-_AFTER_DISTILLATION = {"learner.critic_warmup_steps": 200_000, "learner.initial_std": 0.12}
+_AFTER_DISTILLATION = {"learner.critic_warmup": 30, "learner.initial_std": 0.12}
 
 
 def interface_of(env: Env) -> Record:

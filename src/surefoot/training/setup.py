@@ -10,6 +10,7 @@ import jax
 
 from surefoot.core import machine
 from surefoot.core.errors import InputError, require
+from surefoot.core.options import flatten
 from surefoot.core.run_directory import CheckpointName, RunDirectory
 from surefoot.envs.env import Env, EnvRequest, NetworkInputs, TeacherInputs
 from surefoot.rl.algorithms import ALGORITHMS
@@ -56,7 +57,7 @@ def learner_on(config: RunConfig, devices: Sequence[Any] = ()) -> Learner:
         return make_learner(config, make_env(config, worlds, config.learner.time_limit), devices)
     require(config.teacher, "Distillation needs a teacher. Name its run with --teacher RUN.")
     teacher = StoredTeacher(str(config.teacher))
-    teacher.require_same_robot(make_env(config, 1))
+    teacher.require_same_robot(make_env(config, 1), flatten(config))
     env = make_env(config, worlds, config.learner.time_limit, teacher.inputs)
     return make_learner(config, env, devices, teacher=teacher.fitted_to(env))
 

@@ -17,6 +17,12 @@ from surefoot.training import tensor_files
 from surefoot.training.checkpoints import read_policy_file
 
 _KEPT_NAME = "teacher.safetensors"
+# These change what a teacher's inputs or actions mean, and not their sizes.
+_MOTOR_OPTIONS = (
+    "task.control_dt",
+    *(f"task.motors.{n}" for n in ("kp", "kd", "max_kp", "max_kd")),
+)
+_SCAN_OPTIONS = tuple(f"task.ground.scan.{n}" for n in ("ahead", "behind", "aside", "spacing"))
 
 
 class StoredTeacher:
@@ -55,8 +61,8 @@ class StoredTeacher:
     def as_kept(self) -> KeptFile:
         return KeptFile(_KEPT_NAME, self._file.read_bytes())
 
-    def require_same_robot(self, env: Env) -> None:
-        """Its labels mean something only to the same motors, at the same rate."""
+    def require_same_robot(self, env: Env, options: Record) -> None:
+        """Its labels mean something only to the same motors and sensors. `options` are ours."""
         theirs, own = self._interface.actions, actions_of(env)
         names = [name for name in (*theirs, *own) if theirs.get(name) != own.get(name)]
         why = None
@@ -67,12 +73,14 @@ class StoredTeacher:
         elif names:
             name = names[0]
             why = f"its {name} has the offset and scale {theirs[name]}, not {own[name]}"
-        elif (seconds := self._options.get("task.control_dt", env.control_dt)) != env.control_dt:
-            why = f"it acts every {seconds} s, and this task every {env.control_dt} s"
+        alike = _MOTOR_OPTIONS + _SCAN_OPTIONS * ("height_scan" in self._interface.actor)
+        for name in (name for name in alike if name in options and name in self._options):
+            if not why and self._options[name] != options[name]:
+                why = f"its {name} is {self._options[name]}, not {options[name]}"
         require(
             why is None,
-            f"The teacher is for another robot, or other motors: {why}. Name a run of this robot, "
-            "with the same options for its motors and its steps.",
+            f"The teacher is for another robot: {why}. Name a run of this robot, "
+            "with the same options for its motors, its steps and its scan.",
         )
 
     def fitted_to(self, env: Env) -> Teacher:

@@ -130,6 +130,10 @@ def warn_of_the_original(directory: RunDirectory, task: object) -> None:
 
 def _tiles(terrain: Terrain, kind: str, height: float | None) -> list[Terrain]:
     """At that height, or else at four that go up to the hardest."""
+    require(
+        terrain.one_tile(kind).to_cross,
+        f"There is nothing to cross on {kind}. Leave out --terrain, or name another kind.",
+    )
     if height is not None:
         return [terrain.one_tile(kind, height)]
     hardest = terrain.kind(kind)[1].height

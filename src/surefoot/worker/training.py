@@ -23,6 +23,7 @@ from surefoot.training.lookup import TaskLike, lasting_name
 from surefoot.training.loop import Training
 from surefoot.training.setup import learner_on, make_evaluator
 from surefoot.training.stored_config import (
+    kept_file_options,
     open_config,
     portable_options,
     save_config,
@@ -52,6 +53,8 @@ def train(
                 changes = ", ".join(f"{option} to {value}" for option, value in also.items())
                 notice(f"Your options also set {changes}.")
             save_config(directory, name, config)
+            if config.teacher:  # whose own run may still be training
+                config = override(config, {"teacher": kept_file_options(directory)["teacher"]})
         return _train(directory, name, config, devices)
     except InputError:
         if not directory.best.exists():

@@ -81,7 +81,8 @@ def _open(
         raise InputError(f"{type(walking).__name__} is no walking task. Leave out --terrain.")
     tile = walking.ground.terrain.one_tile(terrain, height)
     ground = dataclasses.replace(walking.ground, roughness=0.0, terrain=tile)
-    return dataclasses.replace(config, task=dataclasses.replace(walking, ground=ground))
+    walking = dataclasses.replace(walking, ground=ground, body_collisions=True)
+    return dataclasses.replace(config, task=walking)
 
 
 def _take(

@@ -16,8 +16,8 @@ from surefoot import mdp
 from surefoot.core.run_directory import RunDirectory
 from surefoot.deploy.check.controller import Controller
 from surefoot.deploy.check.rig import Rig
-from surefoot.deploy.check.task_sensors import TaskSensors
 from surefoot.deploy.check.robots import Robots
+from surefoot.deploy.check.task_sensors import TaskSensors
 from surefoot.deploy.check.trials import Condition, try_under
 from surefoot.sim.robots import g1, go1
 from surefoot.sim.robots.reading.opening import as_stored

@@ -89,7 +89,8 @@ def parse_with_nested(
     """After a task's name, --help lists that task's options too."""
     own, nested = split_off_nested(arguments)
     if {"-h", "--help"} & set(own) and not own[0].startswith("-"):
-        algo = dict(pairwise(part for word in own for part in word.split("="))).get("--algo", "ppo")
+        typed = dict(pairwise(part for word in own for part in word.split("=")))
+        algo = typed.get("--algo", "distill" if "--teacher" in typed else "ppo")
         parse(_with_nested_options(description, own[0], algo), command, ["--help"])
     return parse(description, command, own), nested
 

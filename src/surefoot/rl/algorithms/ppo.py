@@ -69,8 +69,8 @@ class PPOConfig(OnPolicyConfig):
     and smoothness rises from 0."""
     smoothness: float = 0.0
     """Weight of the actions' second differences in time."""
-    critic_warmup_steps: int = 0
-    """For so many steps only the critic learns, which protects a policy that came without one."""
+    critic_warmup: int = 0
+    """For so many updates only the critic learns, which protects a policy that had none."""
     initial_std: float = 0.5
     """Exploration noise at the start, where actions span -1 to 1."""
     critic_layers: tuple[int, ...] = (64, 64)
@@ -80,7 +80,7 @@ class PPOConfig(OnPolicyConfig):
     _traced: ClassVar[tuple[str, ...]] = (
         *("discount", "gae_lambda", "clip", "learning_rate", "target_kl", "entropy_bonus"),
         *("anneal_steps", "max_gradient_norm", "initial_std", "state_loss_weight", "smoothness"),
-        "critic_warmup_steps",
+        "critic_warmup",
     )
     _architecture: ClassVar[tuple[str, ...]] = (
         *OnPolicyConfig._architecture,
@@ -94,9 +94,7 @@ class PPOConfig(OnPolicyConfig):
         require_within(self, "learner.", 0, 1, "discount", "gae_lambda")
         require_within(self, "learner.", MIN_STD, 1, "initial_std")
         require_within(self, "learner.", 0, math.inf, "entropy_bonus", "anneal_steps")
-        require_within(
-            self, "learner.", 0, math.inf, "target_kl", "smoothness", "critic_warmup_steps"
-        )
+        require_within(self, "learner.", 0, math.inf, "target_kl", "smoothness", "critic_warmup")
         require_widths(self, "learner.", "critic_layers")
 
     def memory_needed(self, spec: EnvSpec) -> int:
@@ -118,6 +116,8 @@ class PPOConfig(OnPolicyConfig):
         return 0 if spare or self.horizon < 3 else each
 
     def _warnings(self, steps: int, worlds: int) -> Iterator[str]:
+        if steps <= self.critic_warmup * self.worlds * self.horizon:
+            yield "The actor will not learn: learner.critic_warmup takes up all of the run's steps."
         if self.smoothness and not self._whole_worlds(worlds):
             yield (
                 f"learner.smoothness is left out: it needs a horizon of 3, and a device's worlds "
@@ -279,7 +279,7 @@ class PPO(DeviceLearner):
             "smoothness": hyperparameters["smoothness"] * jnp.where(span > 0, 1 - remaining, 1),
             "target_kl": hyperparameters["target_kl"] * (0.2 + 0.8 * remaining) * update_scale**2,
             "learning_rate": hyperparameters["learning_rate"] * update_scale,
-            "actor_learns": step >= hyperparameters["critic_warmup_steps"],
+            "actor_learns": step >= hyperparameters["critic_warmup"] * self.steps_per_update,
         }
         learn = functools.partial(
             _gradient_step,

@@ -36,7 +36,7 @@ class Walk(Walking):
     def _ppo_without_terrain(self) -> mdp.Recipe:
         has_a_robot = self.robot_file or type(self).robot is not Walk.robot
         is_biped = has_a_robot and len(self.robot.feet) == 2
-        return recipes.BIPED_PPO if is_biped else recipes.MANY_LEGS_PPO
+        return recipes.ANY_BIPED_PPO if is_biped else recipes.MANY_LEGS_PPO
 
     @functools.cached_property
     def _opened(self) -> tuple[mdp.LeggedRobot, mdp.KeptFile]:

@@ -15,7 +15,7 @@ from surefoot.tasks.locomotion.go1 import GO1
 
 # To roll off its back, a leg must reach nearly anywhere. For each hip, thigh and knee, in rad.
 _REACH = (0.9, 2.4, 1.0) * 4
-_DROP_HEIGHT = 0.5
+_DROP_HEIGHT = 0.62  # which no foot can reach down from
 # For this long the motors hold the pose that the robot fell in, so it cannot turn in the air.
 _FALLING_SECONDS = 0.5
 # Standing means at least this cosine of the tilt, and this share of the standing height.

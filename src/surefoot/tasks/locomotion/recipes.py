@@ -34,12 +34,13 @@ QUADRUPED_PPO = dataclasses.replace(PPO, evaluations=12).changed(
     activation="relu",
 )
 
-# A robot that nobody has tuned for gets longer.
-MANY_LEGS_PPO = QUADRUPED_PPO.changed(7_000_000)
-
 BIPED_PPO = dataclasses.replace(PPO, evaluations=12).changed(
     9_000_000, worlds=256, horizon=16, epochs=2, discount=0.97, smoothness=0.03, activation="relu"
 )
+
+# A robot that nobody has tuned for gets longer.
+ANY_BIPED_PPO = BIPED_PPO.changed(13_000_000)
+MANY_LEGS_PPO = QUADRUPED_PPO.changed(7_000_000)
 
 SAC = Recipe(
     3_000_000,
@@ -61,15 +62,15 @@ SAC = Recipe(
 )
 
 
-def for_terrain(*, sees: bool) -> dict[str, Recipe]:
+def for_terrain(*, is_blind: bool) -> dict[str, Recipe]:
     """A blind policy needs a memory, to tell from its last steps what the ground is like."""
     actor: dict[str, Any] = {
         "actor_layers": (192, 96),
         "activation": "relu",
-        "gru_layers": () if sees else (64,),
+        "gru_layers": (64,) if is_blind else (),
     }
     ppo = QUADRUPED_PPO.changed(
-        24_000_000, horizon=24, discount=0.98, smoothness=0.02, critic_layers=(192, 96), **actor
+        15_000_000, horizon=24, discount=0.98, smoothness=0.02, critic_layers=(192, 96), **actor
     )
     distill = Recipe(5_000_000, actor, evaluations=10)
     return {"ppo": dataclasses.replace(ppo, evaluations=20), "sac": SAC, "distill": distill}

@@ -76,4 +76,4 @@ class G1WalkStairs(G1Walk):
 
     def declare_recipes(self) -> dict[str, Recipe]:
         recipes = super().declare_recipes()
-        return recipes | {"ppo": recipes["ppo"].changed(36_000_000)}
+        return recipes | {"ppo": recipes["ppo"].changed(24_000_000)}

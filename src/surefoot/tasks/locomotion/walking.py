@@ -22,6 +22,7 @@ from surefoot.tasks.locomotion.rewards import RewardWeights, reward_terms
 _AXIS_USE = np.array([0.8, 0.5, 0.6])
 # A course is crossed at between these shares of the highest forward command.
 _CROSSING_SPEEDS = (0.3, 0.8)
+_SHORTEST_COURSE = 2.0  # in m, which leads over some blocks from any start
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -237,7 +238,8 @@ class Walking(WalkController):
 
     def declare_recipes(self) -> dict[str, mdp.Recipe]:
         if self.ground.terrain.kinds:
-            return recipes.for_terrain(sees=self.ground.scan.seen_by == "actor")
+            sees = self.ground.scan.seen_by == "actor" or self.pixels.cameras
+            return recipes.for_terrain(is_blind=not sees)
         return {"ppo": self._ppo_without_terrain, "sac": recipes.SAC}
 
     def declare_curricula(self) -> dict[str, mdp.Curriculum | mdp.WorldCurriculum]:
@@ -274,6 +276,12 @@ class Walking(WalkController):
                 f"{type(self).__name__}.update does not call super().update, which reads the "
                 "sensors, tracks the feet, and brings new commands and pushes."
             )
+        furthest = self._command_ranges[1, 0] * self._crossing_seconds
+        if self.ground.terrain.kinds and furthest < _SHORTEST_COURSE:
+            yield (
+                "An episode is too short for this robot to cross any terrain, so the levels will "
+                "not rise. Raise --task.episode-length."
+            )
         if self.ground.terrain.kinds and not self.high_steps:
             yield "Steps for a flat floor do not clear much terrain. Add --task.high-steps true."
         if self.curriculum and "level" not in self.declare_curricula():
@@ -285,8 +293,8 @@ class Walking(WalkController):
     def adapted_for_video(self) -> Self:
         """Random commands may leave the robot marking time, so a video has a fixed tour of them."""
         terrain = self.ground.terrain
-        if len(terrain.in_use) * terrain.levels > 1 and terrain.kinds:
-            terrain = terrain.one_tile(max(terrain.in_use, key=lambda n: terrain.in_use[n].share))
+        if len(terrain.in_use) * terrain.levels > 1 and terrain.to_cross:
+            terrain = terrain.one_tile(max(terrain.to_cross, key=lambda n: terrain.in_use[n].share))
         ground = dataclasses.replace(self.ground, levels=1, terrain=terrain)
         touring = dataclasses.replace(self, ground=ground)
         object.__setattr__(touring, "_touring", True)
@@ -331,11 +339,17 @@ class Walking(WalkController):
         stride = self.current_command(world)[:2] / (2 * self._stepping_robot.gait_frequency)
         return Relief.of(world, self.body, functools.partial(self._ground_under, world), stride)
 
+    @property
+    def _crossing_seconds(self) -> float:
+        """For walking a course at the commanded speed. The rest of an episode is to spare."""
+        return 0.8 * self.episode_length * self.control_dt
+
     def _with_a_course(self, world: World, key: jax.Array) -> World:
-        """One that a robot can finish, even if it is slower than it is told to be."""
         speed_key, course_key = jax.random.split(key)
-        speed = self._command_ranges[1, 0] * mdp.uniform(speed_key, *_CROSSING_SPEEDS)
-        longest = 0.8 * speed * self.episode_length * self.control_dt
+        top, seconds = self._command_ranges[1, 0], self._crossing_seconds
+        least = min(top, _SHORTEST_COURSE / seconds)
+        speed = jnp.maximum(least, top * mdp.uniform(speed_key, *_CROSSING_SPEEDS))
+        longest = jnp.maximum(_SHORTEST_COURSE, speed * seconds)
         world = self.ground.terrain.begin_course(world, course_key, longest)
         return world.remember(crossing_speed=speed)
 
@@ -385,7 +399,7 @@ class Walking(WalkController):
             towards = mdp.command_towards(course["goal"], pose, world.memory["crossing_speed"])
             on_its_way = self.ground.terrain.has_obstacles(world) & ~course["crossed"]
             command = jnp.where(on_its_way, jnp.clip(towards, *self._command_ranges), command)
-        noise = {name: draws[name] for name in ONBOARD_SENSORS if name in draws}
+        noise = {name: draws[name] for name in draws if name.partition("/")[0] in ONBOARD_SENSORS}
         return world.remember(sensors=self.noisy_readings(world, noise) | {"command": command})
 
 
