@@ -160,7 +160,7 @@ def test_a_biped_gets_a_recipe_of_its_own_without_a_notice(tmp_path):
         return config
 
     two, four = config_of(biped()), config_of(quadruped())
-    assert two.learner == new_config("G1Walk", {}).learner != four.learner
+    assert two.learner == new_config("G1Walk", {"steps": two.steps}).learner != four.learner
     assert two.task.robot.gait_scale > four.task.robot.gait_scale == 1
 
 
