@@ -13,6 +13,8 @@ from support import Puck
 import surefoot
 from surefoot.deploy.export import to_model
 from surefoot.mdp.actuators import Motors, delayed
+from surefoot.tasks.locomotion.motion import Motion
+from surefoot.tasks.locomotion.rewards import reward_terms
 from surefoot.training.config import new_config
 from surefoot.training.setup import make_learner
 
@@ -155,3 +157,29 @@ def test_the_g1s_export_has_a_target_for_every_joint_as_in_training():
     moved = (exported != env.task.body.default_pose).any(0)
     assert moved.tolist() == [True] * 12 + [False] * 17
     assert "crossing" in transition.reward_terms
+
+
+@pytest.mark.parametrize(("speed", "steps_on"), [(0.1, False), (0.8, True)])
+def test_a_biped_that_is_told_to_stand_may_step_until_it_has_slowed_down(speed, steps_on):
+    task = surefoot.G1Walk()
+    robot, body = task.robot, task.body
+    mid_swing = (robot.swing_share / 2 - robot.foot_phases[0]) % 1
+
+    def gait(lift, recovery_steps):
+        motion = Motion(
+            height=body.standing_height,
+            velocity=np.array([speed, 0, 0]),
+            gyro=np.zeros(3),
+            gravity=np.array([0, 0, -1]),
+            joint_pos=body.default_pose,
+            joint_vel=0,
+            power=0,
+            sole_heights=np.array([lift * robot.swing_height, 0]),
+            stance_width=0.2,
+            foot_velocities=np.zeros((2, 3)),
+        )
+        given = {"command": np.zeros(3), "phase": mid_swing, "target_change": 0}
+        return reward_terms(robot, body, motion, recovery_steps=recovery_steps, **given)["gait"]
+
+    assert (gait(1, True) > gait(0, True)) == steps_on
+    assert gait(1, False) < gait(0, False)

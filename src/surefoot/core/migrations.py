@@ -19,6 +19,7 @@ _WALKING_OPTIONS_1 = {
     "task.solver_warm_start": True,
     "task.lasting_per_fall": 2,
     "task.body_collisions": False,
+    "task.recovery_steps": False,
 }
 _PPO_OPTIONS_1 = {"learner.smoothness": 0}
 _SAC_OPTIONS_1 = {"learner.anneal_steps": 0, "learner.usual_action": 1, "learner.action_penalty": 0}

@@ -13,6 +13,8 @@ from surefoot.tasks.locomotion.rewards import RewardWeights
 from surefoot.tasks.locomotion.walking import Walking
 
 _EAGER = RewardWeights(speed=6.0, turn=3.0, power=-0.9, action_rate=-0.2)
+# The feet pass through each other in training, and broad ones would meet in a sidestep.
+_WARY = dataclasses.replace(_EAGER, crossing=-20.0)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -23,7 +25,9 @@ class Walk(Walking):
     """MJCF, URDF, menagerie:NAME, or a robot sheet. A biped has other defaults than these."""
     lasting_per_fall: float = 0.4
     """The curriculum rises while more episodes than this last for each that ends in a fall."""
-    rewards: RewardWeights = _EAGER
+    recovery_steps: bool = True
+    """A biped that is told to stand is rewarded for stepping on, until it has slowed down."""
+    rewards: RewardWeights = _WARY
 
     @property
     def robot(self) -> mdp.LeggedRobot:
@@ -49,6 +53,10 @@ class Walk(Walking):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class G1Walk(Walk):
     """A Unitree G1 humanoid follows joystick commands."""
+
+    recovery_steps: bool = False
+    """A biped that is told to stand is rewarded for stepping on, until it has slowed down."""
+    rewards: RewardWeights = _EAGER
 
     @property
     def _ppo_without_terrain(self) -> mdp.Recipe:

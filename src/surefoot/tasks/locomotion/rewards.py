@@ -9,6 +9,9 @@ import numpy as np
 from surefoot.mdp import Body, LeggedRobot, Terms, closeness, squared_norm
 from surefoot.tasks.locomotion.motion import Motion, Relief
 
+# Below this share of its highest speed, a biped can stop without another step.
+_CAN_STOP = 0.3
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RewardWeights:
@@ -49,6 +52,7 @@ def reward_terms(
     phase: jax.Array,
     target_change: jax.Array,
     relief: Relief | None = None,
+    recovery_steps: bool = False,
 ) -> Terms:
     """The terms of `RewardWeights`, unweighted."""
     speed_error = motion.velocity[:2] - command[:2]
@@ -56,6 +60,8 @@ def reward_terms(
     along = (phase + np.array(robot.foot_phases)) % 1 / robot.swing_share
     # Wheels roll forward and skid round, so they step only to go sideways.
     steps = is_moving(command[1:2] if robot.wheels else command)
+    if recovery_steps and len(robot.feet) == 2:
+        steps |= squared_norm(motion.velocity[:2]) > (_CAN_STOP * robot.command_limits[0]) ** 2
     swing = jnp.where(steps & (along < 1), jnp.sin(np.pi * along), 0)
     lift = motion.sole_heights / robot.swing_height
     # A loaded foot sinks a little, so merely taking the weight off it already pays.

@@ -1,7 +1,6 @@
 """The walking task: the world around the controller."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Iterator
 from typing import Any, Self
@@ -14,19 +13,16 @@ import numpy as np
 from surefoot import mdp
 from surefoot.mdp import Terms, World
 from surefoot.tasks.locomotion import recipes
-from surefoot.tasks.locomotion.controller import ONBOARD_SENSORS, WalkController
-from surefoot.tasks.locomotion.motion import Motion, Relief
+from surefoot.tasks.locomotion.controller import ONBOARD_SENSORS
+from surefoot.tasks.locomotion.on_ground import WalkOnGround
 from surefoot.tasks.locomotion.rewards import RewardWeights, reward_terms
 
 # How often each axis of a command is in use: forward, sideways, yaw.
 _AXIS_USE = np.array([0.8, 0.5, 0.6])
-# A course is crossed at between these shares of the highest forward command.
-_CROSSING_SPEEDS = (0.3, 0.8)
-_SHORTEST_COURSE = 2.0  # in m, which leads over some blocks from any start
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Walking(WalkController):
+class Walking(WalkOnGround):
     """Follow joystick commands, with noisy sensors, late motors and pushes."""
 
     timestep: float = 0.01
@@ -35,8 +31,8 @@ class Walking(WalkController):
     """Start the solver from the last result, which at long steps costs more than it saves."""
     body_collisions: bool | None = None
     """Every link meets the ground, and the legs each other. By default, unless it is flat."""
-    high_steps: bool = False
-    """For stairs: higher and slower steps, a wider range of actions, and gentler pushes."""
+    recovery_steps: bool = False
+    """A biped that is told to stand is rewarded for stepping on, until it has slowed down."""
     command_seconds: float = 4.0
     """The mean time between new commands."""
     push_speed: float = 1.5
@@ -47,7 +43,6 @@ class Walking(WalkController):
     """Start without noise, pushes and randomization, and bring them in as the policy copes."""
     lasting_per_fall: float = 2.0
     """The curriculum rises while more episodes than this last for each that ends in a fall."""
-    ground: mdp.Ground = dataclasses.field(default_factory=mdp.Ground)
     rewards: RewardWeights = dataclasses.field(default_factory=RewardWeights)
 
     fields = ("site_xpos", "actuator_force")
@@ -135,6 +130,7 @@ class Walking(WalkController):
             phase=world.memory["controller"]["phase"],
             target_change=change,
             relief=self._relief(world) if self.ground.terrain.kinds else None,
+            recovery_steps=self.recovery_steps,
         )
         return {name: getattr(self.rewards, name) * term for name, term in terms.items()}
 
@@ -186,30 +182,6 @@ class Walking(WalkController):
             feet=world.site_xpos[body.foot_sites]
         )
 
-    def declare_sensors(self) -> dict[str, mdp.Sensor]:
-        seen = {"height_scan": self._scan_sensor} if self.ground.scan.seen_by == "actor" else {}
-        return super().declare_sensors() | seen
-
-    def actor_terms(self, sensors: Terms, memory: Terms) -> Terms:
-        terms = super().actor_terms(sensors, memory)
-        if self.ground.scan.seen_by == "actor":
-            terms["height_scan"] = self.ground.scan.relief(sensors["height_scan"], self.body)
-        return terms
-
-    def observe(self, world: World, key: jax.Array) -> dict[str, Terms]:
-        groups = super().observe(world, key)
-        if scan := self._scan_for("critic", world):
-            mirrored = jax.tree.map(self._scan_sensor.mirrored, scan)
-            groups |= {"teacher": scan, "mirrored_teacher": mirrored}
-        return groups
-
-    def controller_metadata(self) -> dict[str, Any]:
-        metadata = super().controller_metadata()
-        if self.ground.scan.seen_by == "actor":
-            metadata["own_sensors"].remove("height_scan")
-            metadata["scan_points"] = self.ground.scan.points.tolist()
-        return metadata
-
     def privileged_terms(self, world: World) -> Terms:
         motion, body = self.true_motion(world), self.body
         friction = world.parameters.get("geom_friction", self.model.geom_friction)
@@ -221,20 +193,6 @@ class Walking(WalkController):
             "friction": friction[body.foot_geoms[0], 0],
             "base_mass": world.parameters.get("body_mass", self.model.body_mass)[body.trunk],
         }
-
-    def true_motion(self, world: World) -> Motion:
-        ground = self._ground_under(world, world.site_xpos[self.body.foot_sites])
-        return Motion.of(world, self.body, ground, self.control_dt)
-
-    def ground_height_at(self, world: World, points: jax.Array) -> jax.Array:
-        """The z of the ground under each point of (..., 3): the floor, or a fixed shape on it."""
-        floor = self.ground.height(points)
-        if not self._obstacles:
-            return floor
-        heights = self._obstacles.height(points)
-        if self.ground.own_geoms(self.model):
-            return jnp.maximum(floor, heights)
-        return jnp.where(heights > -jnp.inf, heights, floor)
 
     def declare_recipes(self) -> dict[str, mdp.Recipe]:
         if self.ground.terrain.kinds:
@@ -276,14 +234,6 @@ class Walking(WalkController):
                 f"{type(self).__name__}.update does not call super().update, which reads the "
                 "sensors, tracks the feet, and brings new commands and pushes."
             )
-        furthest = self._command_ranges[1, 0] * self._crossing_seconds
-        if self.ground.terrain.kinds and furthest < _SHORTEST_COURSE:
-            yield (
-                "An episode is too short for this robot to cross any terrain, so the levels will "
-                "not rise. Raise --task.episode-length."
-            )
-        if self.ground.terrain.kinds and not self.high_steps:
-            yield "Steps for a flat floor do not clear much terrain. Add --task.high-steps true."
         if self.curriculum and "level" not in self.declare_curricula():
             yield (
                 "Training starts at full difficulty, since declare_curricula leaves out its "
@@ -308,79 +258,6 @@ class Walking(WalkController):
     @property
     def _ppo_without_terrain(self) -> mdp.Recipe:
         return recipes.PPO
-
-    @functools.cached_property
-    def _stepping_robot(self) -> mdp.LeggedRobot:
-        robot = self.robot
-        if not self.high_steps:
-            return dataclasses.replace(
-                robot, swing_height=robot.swing_height + self.ground.roughness / 4
-            )
-        return dataclasses.replace(
-            robot,
-            swing_height=1.4 * robot.swing_height,
-            gait_frequency=0.85 * robot.gait_frequency,
-            action_scale=1.4 * robot.action_scale,
-            push_scale=0.5 * robot.push_scale,
-        )
-
-    @functools.cached_property
-    def _scan_sensor(self) -> mdp.Sensor:
-        return self.ground.scan.sensor(self.body, self.ground_height_at)
-
-    def _scan_for(self, viewer: str, world: World) -> Terms:
-        """Without noise."""
-        if self.ground.scan.seen_by != viewer:
-            return {}
-        reading = self._scan_sensor.true_value("height_scan", world)
-        return {"height_scan": self.ground.scan.relief(reading, self.body)}
-
-    def _relief(self, world: World) -> Relief:
-        stride = self.current_command(world)[:2] / (2 * self._stepping_robot.gait_frequency)
-        return Relief.of(world, self.body, functools.partial(self._ground_under, world), stride)
-
-    @property
-    def _crossing_seconds(self) -> float:
-        """For walking a course at the commanded speed. The rest of an episode is to spare."""
-        return 0.8 * self.episode_length * self.control_dt
-
-    def _with_a_course(self, world: World, key: jax.Array) -> World:
-        speed_key, course_key = jax.random.split(key)
-        top, seconds = self._command_ranges[1, 0], self._crossing_seconds
-        least = min(top, _SHORTEST_COURSE / seconds)
-        speed = jnp.maximum(least, top * mdp.uniform(speed_key, *_CROSSING_SPEEDS))
-        longest = jnp.maximum(_SHORTEST_COURSE, speed * seconds)
-        world = self.ground.terrain.begin_course(world, course_key, longest)
-        return world.remember(crossing_speed=speed)
-
-    @functools.cached_property
-    def _obstacles(self) -> mdp.Obstacles | None:
-        if not self.ground.obstacles:
-            return None
-        found = mdp.Obstacles(self.model, self.body.foot_geoms, self.ground.own_geoms(self.model))
-        return found if found.count else None
-
-    def _ground_under(self, world: World, feet: jax.Array) -> jax.Array:
-        heights = jnp.asarray(self.ground_height_at(world, feet))
-        mdp.require(
-            heights.shape == feet.shape[:-1],
-            f"ground_height_at must turn points of shape {feet.shape} into heights of shape "
-            f"{feet.shape[:-1]}, not {heights.shape}.",
-        )
-        return heights
-
-    def _start_pose(self, world: World, key: jax.Array) -> jax.Array:
-        """The base's position and orientation, just above the highest ground under the feet."""
-        body, spot, yaw = self.body, jnp.zeros(2), jnp.zeros(())
-        if self.ground.roughness:
-            spot = self.ground.start(jax.random.uniform(key, (2,)), world.level)
-        if self.ground.terrain.kinds:
-            spot, goal = (world.memory["course"][end] for end in ("start", "goal"))
-            yaw = jnp.arctan2(*(goal - spot)[::-1]) + mdp.uniform(key, -0.5, 0.5)
-        footprint = mdp.turned(body.footprint, jnp.stack([jnp.cos(yaw), jnp.sin(yaw)]))
-        feet = jnp.insert(spot + footprint, 2, body.standing_height, axis=1)
-        height = 1.05 * body.standing_height + self._ground_under(world, feet).max()
-        return jnp.stack([*spot, height, jnp.cos(yaw / 2), 0, 0, jnp.sin(yaw / 2)])
 
     def _step_bounds(self) -> dict[str, Any]:
         """The draws for one reading of the onboard sensors, and for a command if one is due.
