@@ -13,6 +13,9 @@ from surefoot.tasks.built_in import BUILT_IN
 from surefoot.training.config import new_config
 from surefoot.training.setup import engine_for, make_env, make_evaluator
 
+ON_TERRAIN = ["Go1WalkStairs", "Go1WalkStairsBlind", "G1WalkStairs"]  # which mjx refuses
+FOR_MJX = [task for task in BUILT_IN if task not in ("Walk", *ON_TERRAIN)]
+
 
 def on_a_card(task, options):
     with pytest.MonkeyPatch.context() as patch:
@@ -33,7 +36,7 @@ def lowered_update(config):
 @pytest.mark.parametrize(
     ("task", "algo"),
     [
-        *(pytest.param(task, "ppo", marks=pytest.mark.slow) for task in BUILT_IN if task != "Walk"),
+        *(pytest.param(task, "ppo", marks=pytest.mark.slow) for task in FOR_MJX),
         ("Pendulum", "tqc"),
     ],
 )
@@ -69,16 +72,19 @@ def traced_update(config):
     return learner._update.trace(rest, state.agent, number, number, learner._hyperparameters)
 
 
-def test_on_warp_an_update_has_one_batch_size_and_no_loop_that_the_host_must_wait_for():
-    config = new_config("Fr3Reach", {"physics": "warp", "precision": "high", "learner.worlds": 96})
+@pytest.mark.parametrize(
+    "task", ["Fr3Reach", *(pytest.param(task, marks=pytest.mark.slow) for task in ON_TERRAIN)]
+)
+def test_on_warp_an_update_has_one_batch_size_and_no_loop_that_the_host_must_wait_for(task):
+    config = new_config(task, {"physics": "warp", "precision": "high", "learner.worlds": 96})
     with jax.default_matmul_precision(config.precision):
         equations = list(primitives(traced_update(config).jaxpr.jaxpr))
     assert "while" not in {equation.primitive.name for _, equation in equations}
     calls = [(loops, each) for loops, each in equations if each.primitive.name == "ffi_call"]
     # The spare episodes' forward pass, and the substeps of the rollout's steps.
     assert [loops for loops, _ in calls] == [(), ("scan", "scan")]
-    nq = config.task.model.nq
-    assert all((96, nq) in {out.aval.shape for out in call.outvars} for _, call in calls)
+    nv = config.task.model.nv
+    assert all((96, nv) in {out.aval.shape for out in call.outvars} for _, call in calls)
 
 
 def test_a_lower_precision_is_for_the_networks_alone():
