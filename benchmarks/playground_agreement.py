@@ -7,10 +7,8 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import jax
-import mujoco
 import numpy as np
 import tyro
 from measuring import json_from, report, report_setting
@@ -18,12 +16,10 @@ from measuring import json_from, report, report_setting
 import surefoot
 from surefoot.core import machine
 from surefoot.envs.adapters.brax.playground import import_playground
-from surefoot.sim.engines.mjx import mjx
 
 WORLDS, STEPS, ACTION_SIZE = 8, 5, 0.3
 # Of the mean difference, for values of up to 1. Larger ones count by their own size.
 TOLERANCE = 0.05
-CONVERGED = 50  # iterations
 
 
 def rollout(name: str, physics: str) -> dict[str, np.ndarray]:
@@ -49,35 +45,21 @@ def differences(name: str) -> dict[str, float]:
     }
 
 
-def let_the_solver_converge() -> None:
-    put_model = mjx.put_model
-
-    def with_more_iterations(model: mujoco.MjModel, *args: Any, **kwargs: Any) -> Any:
-        model.opt.iterations = model.opt.ls_iterations = CONVERGED  # which native reads too
-        return put_model(model, *args, **kwargs)
-
-    mjx.put_model = with_more_iterations
-
-
-def main(names: tuple[str, ...] = (), converged: bool = False, here: bool = False) -> None:
+def main(names: tuple[str, ...] = (), here: bool = False) -> None:
     """Run the benchmark, and print a line of JSON for each result.
 
     Args:
-        converged: Give both solvers enough iterations, where Playground's models stop them early.
         here: Compare only the first of the names, in this process.
     """
     if here:
-        if converged:
-            let_the_solver_converge()
         return report(**differences(names[0]))
     report_setting(worlds=WORLDS, steps=STEPS, tolerance=TOLERANCE)
     names = names or import_playground().registry.ALL_ENVS
     os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")  # nothing is timed
 
     def compare(name: str) -> dict:
-        flags = ["--names", name, "--here", *["--converged"] * converged]
         try:
-            errors = json_from(sys.executable, __file__, *flags)
+            errors = json_from(sys.executable, __file__, "--names", name, "--here")
         except subprocess.CalledProcessError:
             return {"agrees": "does not run"}
         shown = {part: float(f"{error:.1g}") for part, error in errors.items()}
