@@ -26,11 +26,11 @@ _UPRIGHT, _TALL = 0.95, 0.8
 class GetUpWeights:
     """Each term's weight. Penalties are negative."""
 
-    upright: float = 2.0
+    upright: float = 4.0
     """Having its back to the sky."""
     height: float = 2.0
     """Rising to the standing height, once upright."""
-    pose: float = 2.0
+    pose: float = 6.0
     """Being near the default pose, once upright."""
     still: float = 1.0
     """Keeping still, once standing."""
@@ -50,6 +50,8 @@ class Go1GetUp(mdp.RobotTask):
     """It succeeds if it stands from so many seconds after it was dropped, to the episode's end."""
     max_latency: float = 0.02
     """Each episode's motors obey up to this late, in s."""
+    thrift_steps: int = 4_000_000
+    """The penalties grow over so many steps, since a thrifty beginner would just lie still."""
     randomization: mdp.Randomization = dataclasses.field(default_factory=mdp.Randomization)
     rewards: GetUpWeights = dataclasses.field(default_factory=GetUpWeights)
 
@@ -57,6 +59,7 @@ class Go1GetUp(mdp.RobotTask):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        mdp.require_positive(self, "task.", "thrift_steps")
         mdp.require_within(self, "task.", 0, self.control_dt, "max_latency")
         mdp.require_within(self, "task.", 0, self.episode_length * self.control_dt, "deadline")
 
@@ -68,16 +71,20 @@ class Go1GetUp(mdp.RobotTask):
         return mdp.legged_scene(GO1, mdp.Ground(), timestep=0.02 / 3, whole_body=True)
 
     def declare_actions(self) -> mdp.JointActions:
-        return dataclasses.replace(mdp.legged_actions(GO1), scale=_REACH)
+        # A symmetric policy that lies squarely on its back could not choose a side to roll to.
+        return dataclasses.replace(mdp.legged_actions(GO1), scale=_REACH, mirror=None)
 
     def declare_sensors(self) -> dict[str, mdp.Sensor]:
         return mdp.onboard_sensors(self.body, mdp.Motors(), self.randomization)
 
     def declare_recipes(self) -> dict[str, mdp.Recipe]:
         ppo = recipes.QUADRUPED_PPO.changed(
-            9_000_000, horizon=24, discount=0.985, initial_std=0.4, smoothness=0.02
+            7_000_000, horizon=24, discount=0.985, entropy_bonus=0.003, smoothness=0.02
         )
         return {"ppo": ppo}
+
+    def declare_curricula(self) -> dict[str, mdp.Curriculum]:
+        return {"thrift": mdp.ramp(self.thrift_steps)}
 
     def randomize(self, key: jax.Array) -> Terms:
         return self.randomization.draw(key, self.model, self.body)
@@ -112,17 +119,20 @@ class Go1GetUp(mdp.RobotTask):
         return self.body.with_commands(world, controls)
 
     def reward(self, world: World, action: jax.Array) -> Terms:
-        body = self.body
-        upright = (1 - body.gravity(world)[2]) / 2
-        level = upright**8
+        body, thrift = self.body, world.curriculum["thrift"]
+        cosine = jnp.clip(-body.gravity(world)[2], -1, 1)
+        level = ((1 + cosine) / 2) ** 8
         offsets = body.joint_pos(world) - body.default_pose
+        # The slope leads out of a crouch on the knees, and the bell asks for precision.
+        near = 0.8 * jnp.exp(-jnp.abs(offsets).mean() / 0.7) + 0.2 * mdp.closeness(offsets, 0.7)
         terms = {
-            "upright": upright,
+            "upright": 1
+            - jnp.arccos(cosine) / np.pi,  # the angle, which has a slope on the back too
             "height": level * jnp.minimum(self._height(world), 1),
-            "pose": level * (mdp.closeness(offsets, 3.0) + mdp.closeness(offsets, 0.7)) / 2,
+            "pose": level * near,
             "still": self._stands(world) * mdp.closeness(body.joint_vel(world), 6.0),
-            "power": self._power(world) / body.weight,
-            "action_rate": mdp.squared_norm(world.memory["target_change"]),
+            "power": thrift * self._power(world) / body.weight,
+            "action_rate": thrift * mdp.squared_norm(world.memory["target_change"]),
         }
         return {n: self.control_dt * getattr(self.rewards, n) * term for n, term in terms.items()}
 
