@@ -1,14 +1,17 @@
 """Do Playground's environments see and earn on `native` what they do on `mjx`?
 
 Both engines start from the same keys, with the environment's randomizer, and get the same actions.
+One that disagrees is compared again with its contacts off, which shows whether they are the cause.
 """
 
 import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import jax
+import mujoco
 import numpy as np
 import tyro
 from measuring import json_from, report, report_setting
@@ -45,25 +48,44 @@ def differences(name: str) -> dict[str, float]:
     }
 
 
-def main(names: tuple[str, ...] = (), here: bool = False) -> None:
+def turn_contacts_off() -> None:
+    from surefoot.sim.engines.mjx import mjx
+
+    put_model = mjx.put_model
+
+    def without_contacts(model: mujoco.MjModel, *given: Any, **named: Any) -> Any:
+        model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT
+        return put_model(model, *given, **named)
+
+    mjx.put_model = without_contacts
+
+
+def main(names: tuple[str, ...] = (), here: bool = False, contacts: bool = True) -> None:
     """Run the benchmark, and print a line of JSON for each result.
 
     Args:
         here: Compare only the first of the names, in this process.
+        contacts: With `here`, whether anything collides.
     """
     if here:
+        if not contacts:
+            turn_contacts_off()
         return report(**differences(names[0]))
     report_setting(worlds=WORLDS, steps=STEPS, tolerance=TOLERANCE)
     names = names or import_playground().registry.ALL_ENVS
     os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")  # nothing is timed
 
     def compare(name: str) -> dict:
+        command = sys.executable, __file__, "--names", name, "--here"
         try:
-            errors = json_from(sys.executable, __file__, "--names", name, "--here")
+            errors = json_from(*command)
         except subprocess.CalledProcessError:
             return {"agrees": "does not run"}
         shown = {part: float(f"{error:.1g}") for part, error in errors.items()}
-        return shown | {"agrees": max(errors.values()) <= TOLERANCE}
+        if max(errors.values()) <= TOLERANCE:
+            return shown | {"agrees": True}
+        apart = max(json_from(*command, "--no-contacts").values())
+        return shown | {"agrees": False, "without_contacts": float(f"{apart:.1g}")}
 
     with ThreadPoolExecutor(machine.cores()) as pool:
         for name, row in zip(names, pool.map(compare, names), strict=True):
