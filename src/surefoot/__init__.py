@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from surefoot.app.api.functions import evaluate, export, resume, train
     from surefoot.app.api.in_process import export_policy, list_tasks, load
     from surefoot.app.api.progress import Progress
-    from surefoot.app.api.robots import check, inspect
+    from surefoot.app.api.robots import check, inspect, inspect_clip
     from surefoot.app.api.run import Run
     from surefoot.app.api.seeds import train_seeds
     from surefoot.app.api.showing import play, report
@@ -43,12 +43,13 @@ if TYPE_CHECKING:
     from surefoot.tasks.locomotion.stairs import G1WalkStairs, Go1WalkStairs, Go1WalkStairsBlind
     from surefoot.tasks.manipulation.reach import Fr3Reach, Fr3ReachPixels
     from surefoot.tasks.ports.go1_joystick.task import Go1JoystickFlatTerrain
+    from surefoot.tasks.tracking.any_robot import G1Track, Track
 
 _NAMES_BY_MODULE = {
     "app.api.functions": ("evaluate", "export", "resume", "train"),
     "app.api.in_process": ("export_policy", "list_tasks", "load"),
     "app.api.progress": ("Progress",),
-    "app.api.robots": ("check", "inspect"),
+    "app.api.robots": ("check", "inspect", "inspect_clip"),
     "app.api.run": ("Run",),
     "app.api.seeds": ("train_seeds",),
     "app.api.showing": ("play", "report"),
@@ -70,6 +71,7 @@ _NAMES_BY_MODULE = {
     "tasks.locomotion.getting_up": ("Go1GetUp",),
     "tasks.locomotion.stairs": ("G1WalkStairs", "Go1WalkStairs", "Go1WalkStairsBlind"),
     "tasks.ports.go1_joystick.task": ("Go1JoystickFlatTerrain",),
+    "tasks.tracking.any_robot": ("G1Track", "Track"),
     "tasks.classic.pendulum": ("Pendulum",),
     "mdp.pixels": ("Pixels",),
     "mdp.task": ("Task",),
@@ -86,6 +88,7 @@ __all__ = [
     "Env",
     "Fr3Reach",
     "Fr3ReachPixels",
+    "G1Track",
     "G1Walk",
     "G1WalkStairs",
     "Go1GetUp",
@@ -107,6 +110,7 @@ __all__ = [
     "SurefootError",
     "TQCConfig",
     "Task",
+    "Track",
     "Variation",
     "Walk",
     "Winner",
@@ -116,6 +120,7 @@ __all__ = [
     "export",
     "export_policy",
     "inspect",
+    "inspect_clip",
     "list_tasks",
     "load",
     "mdp",

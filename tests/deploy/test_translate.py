@@ -121,6 +121,8 @@ EXPRESSIONS = {
     "dynamic slices": lambda x, m, s: [
         lax.dynamic_slice(m, (1, 3), (2, 2)),
         lax.dynamic_update_slice(x, m[0], (jnp.array(2) - 1,)),
+        lax.dynamic_index_in_dim(jnp.asarray(WEIGHTS), whole(s), keepdims=False),
+        lax.dynamic_slice(jnp.asarray(WEIGHTS), (x.argmax(), 1), (1, 2)),
     ],
     "branches": lambda x, m, s: [
         lax.cond(s > 0, jnp.sin, jnp.cos, x),

@@ -6,6 +6,8 @@ import jax
 import numpy as np
 import pytest
 from jax.extend.core import jaxprs_in_params
+from made_clips import FPS, as_rows, swaying, write_csv
+from support import NEED_FILES
 
 from surefoot.rl.algorithms import ALGORITHMS
 from surefoot.rl.sharding import ShardedLearner
@@ -14,7 +16,7 @@ from surefoot.training.config import new_config
 from surefoot.training.setup import engine_for, make_env, make_evaluator
 
 ON_TERRAIN = ["Go1WalkStairs", "Go1WalkStairsBlind", "G1WalkStairs"]  # which mjx refuses
-FOR_MJX = [task for task in BUILT_IN if task not in ("Walk", *ON_TERRAIN)]
+FOR_MJX = [task for task in BUILT_IN if task not in (*NEED_FILES, *ON_TERRAIN)]
 
 
 def on_a_card(task, options):
@@ -52,6 +54,13 @@ def test_an_update_on_mjx_is_one_cuda_program_that_never_calls_the_host(task, al
 def test_so_is_that_of_a_robot_from_a_file(shared):
     robot = str(shared / "robots/unitree_go1/scene.xml")
     text = lowered_update(on_a_card("Walk", {"task.robot_file": robot, "physics": "mjx"}))
+    assert not re.findall(r"custom_call @\w*callback", text)
+
+
+@pytest.mark.slow
+def test_so_is_that_of_a_clip(tmp_path):
+    clip = {"task.clip_file": write_csv(tmp_path / "sway.csv", as_rows(swaying())), "task.fps": FPS}
+    text = lowered_update(on_a_card("G1Track", clip | {"physics": "mjx"}))
     assert not re.findall(r"custom_call @\w*callback", text)
 
 

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import onnxruntime
 import pytest
-from support import Puck, assert_same_run, last_checkpoint, training
+from support import NEED_FILES, Puck, assert_same_run, last_checkpoint, training
 
 from surefoot.core.files import read_records
 from surefoot.core.options import override
@@ -107,7 +107,7 @@ def test_with_half_the_worlds_it_keeps_their_half_of_the_replay(copy):
 
 
 @pytest.mark.parametrize(
-    "name", [n for n, task in BUILT_IN.items() if not task().pixels.cameras and n != "Walk"]
+    "name", [n for n, task in BUILT_IN.items() if not task().pixels.cameras and n not in NEED_FILES]
 )
 def test_every_state_based_task_traces_and_exports(name):
     config = new_config(name, {"algo": "tqc", "learner.worlds": 256})

@@ -14,6 +14,7 @@ from surefoot.mdp.events import Push, sometimes
 from surefoot.mdp.ground import Ground
 from surefoot.mdp.height_scan import HeightScan
 from surefoot.mdp.legged import (
+    embedded_robot,
     legged_actions,
     legged_scene,
     onboard_sensors,
@@ -36,6 +37,7 @@ from surefoot.mdp.obstacles import Obstacles
 from surefoot.mdp.pixels import Pixels
 from surefoot.mdp.randomization import Randomization, eased
 from surefoot.mdp.recipe import Recipe
+from surefoot.mdp.reference import Frame, Reference, read_clip
 from surefoot.mdp.robot_task import RobotTask
 from surefoot.mdp.sensors import MIRROR_ROTATION, MIRROR_VECTOR, Sensor
 from surefoot.mdp.task import Controller, KeptFile, Steering, Symmetry, Task, Terms
@@ -51,6 +53,7 @@ from surefoot.mdp.terrain_kinds import (
     TerrainKind,
 )
 from surefoot.mdp.world import World
+from surefoot.sim.clips.clip import Clip
 from surefoot.sim.robots import fr3, g1, go1, go2
 from surefoot.sim.robots.legged import LeggedRobot, mirror_matrix
 from surefoot.sim.robots.scenery import add_camera, add_stage
@@ -62,10 +65,12 @@ __all__ = [
     "Block",
     "Body",
     "Boxes",
+    "Clip",
     "CommandRanges",
     "Controller",
     "Curriculum",
     "Flat",
+    "Frame",
     "Ground",
     "HeightScan",
     "InputError",
@@ -80,6 +85,7 @@ __all__ = [
     "Push",
     "Randomization",
     "Recipe",
+    "Reference",
     "RobotTask",
     "Sensor",
     "Slopes",
@@ -101,6 +107,7 @@ __all__ = [
     "command_towards",
     "delayed",
     "eased",
+    "embedded_robot",
     "flatten_terms",
     "floored",
     "fr3",
@@ -113,6 +120,7 @@ __all__ = [
     "mirror_matrix",
     "onboard_sensors",
     "ramp",
+    "read_clip",
     "read_robot",
     "require",
     "require_positive",

@@ -6,9 +6,11 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from surefoot.core.options import require_positive, require_within
 from surefoot.mdp.body import Joints
+from surefoot.mdp.world import World
 from surefoot.sim.robots.legged import LeggedRobot
 
 
@@ -43,6 +45,32 @@ class Motors:
             kp=tuple(min(self.kp or own, self.max_kp or math.inf) for own in robot.kp),
             kd=tuple(min(self.kd or own, self.max_kd or math.inf) for own in robot.kd),
         )
+
+    def connect(self, world: World, body: Joints, latency: ArrayLike, most_steps: float) -> World:
+        """Begin an episode whose commands are `latency` s late, and at most so many steps."""
+        steps_late = math.ceil(most_steps - 1e-9)
+        if steps_late > 1 or self.drop_rate:
+            world = world.remember(sent=jnp.tile(body.commands(world), (max(steps_late, 1), 1)))
+        return world.remember(latency=latency)
+
+    def send(
+        self, world: World, body: Joints, target: jax.Array, key: jax.Array, substeps: int
+    ) -> World:
+        """Command the motors as they really obey. After the step, command them `target` plainly."""
+        earlier = world.memory.get("sent", body.commands(world)[None])
+        if self.drop_rate:
+            lost = jax.random.uniform(key) < world.level * self.drop_rate
+            target = jnp.where(lost, earlier[0], target)
+        targets = jnp.concatenate([target[None], earlier])
+        if "sent" in world.memory:
+            world = world.remember(sent=targets[:-1])
+        controls = delayed(targets, world.memory["latency"] / world.model.opt.timestep, substeps)
+        if "position" in body.modes:
+            controls -= world.memory.get("bias", {}).get("joint_pos", 0)
+            controls = self.within_reach(
+                controls, body, body.joint_pos(world), body.joint_vel(world), world.level
+            )
+        return body.with_commands(world, controls)
 
     def within_reach(
         self,

@@ -1,5 +1,8 @@
 """From a description of a legged robot to its scene, its sensors and its actions."""
 
+import functools
+from collections.abc import Callable
+
 import mujoco
 
 from surefoot.mdp.actions import JointActions
@@ -28,6 +31,12 @@ def robot_of_model(spec: mujoco.MjSpec) -> tuple[LeggedRobot, KeptFile]:
     """As `read_robot`, for a model that is in no file."""
     robot = infer(source_of(spec), Sheet()).robot
     return robot, KeptFile("robot.json", as_stored(robot, ""))
+
+
+@functools.cache
+def embedded_robot(build: Callable[[], mujoco.MjSpec]) -> tuple[LeggedRobot, KeptFile]:
+    """As `robot_of_model`, for a function such as `g1.build`, whose robot is worked out once."""
+    return robot_of_model(build())
 
 
 def legged_actions(robot: LeggedRobot) -> JointActions:

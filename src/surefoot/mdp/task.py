@@ -200,6 +200,10 @@ class Task(abc.ABC):
         """Line segments for videos and the viewer to show, as (segments, 2, 3)."""
         return jnp.zeros((0, 2, 3))
 
+    def draw_ghost(self, world: World) -> jax.Array | None:
+        """The `qpos` of a pale copy of the robot, for videos and the viewer to show."""
+        return None
+
     def adapted_for_video(self) -> Self:
         return self
 

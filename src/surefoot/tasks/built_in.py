@@ -9,10 +9,11 @@ from surefoot.tasks.locomotion.go1 import Go1Walk, Go1WalkRough
 from surefoot.tasks.locomotion.stairs import G1WalkStairs, Go1WalkStairs, Go1WalkStairsBlind
 from surefoot.tasks.manipulation.reach import Fr3Reach, Fr3ReachPixels
 from surefoot.tasks.ports.go1_joystick.task import Go1JoystickFlatTerrain
+from surefoot.tasks.tracking.any_robot import G1Track, Track
 
 _TASKS: tuple[type[Task], ...] = (
     *(Go1Walk, Go1WalkRough, Go2Walk, G1Walk, Walk, Go1JoystickFlatTerrain),
-    *(Go1WalkStairs, Go1WalkStairsBlind, G1WalkStairs, Go1GetUp),
+    *(Go1WalkStairs, Go1WalkStairsBlind, G1WalkStairs, Go1GetUp, G1Track, Track),
     *(CartpoleBalance, CartpoleSwingup, Fr3Reach, CartpoleBalancePixels, Fr3ReachPixels, Pendulum),
 )
 BUILT_IN = {task.__name__: task for task in _TASKS}

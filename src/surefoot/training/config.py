@@ -126,6 +126,10 @@ def new_config(
         "task.robot_file" not in options or hasattr(made, "robot_file"),
         f"{type(made).__name__} has its own robot. With --robot, name the task Walk.",
     )
+    require(
+        "task.clip_file" not in options or hasattr(made, "clip_file"),
+        f"{type(made).__name__} follows no clip. With --clip, name the task G1Track or Track.",
+    )
     factory, algo = factory_for(made), convert("algo", options.get("algo", "ppo"), AlgorithmName)
     # A recipe may depend on the task's options.
     own = {name: value for name, value in options.items() if name.lower().startswith("task.")}

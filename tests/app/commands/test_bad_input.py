@@ -24,6 +24,8 @@ REFUSED = {
     "latency": ("Go1Walk", {"task.max_latency": 5}, "from 0 to 0.5"),
     "two robots": ("Go1Walk", {"task.robot_file": "a.xml"}, "name the task Walk"),
     "no robot": ("Walk", {}, "Walk needs a robot"),
+    "no clip": ("G1Track", {}, "G1Track needs a clip"),
+    "a clip for walking": ("G1Walk", {"task.clip_file": "a.csv"}, "name the task G1Track"),
     "control_dt": (PUCK_NAME, {"task.control_dt": 0.06}, "no multiple .* 0.025 s"),
     "minibatches": (PUCK_NAME, {"learner.minibatches": 10**6}, "256 worlds x 32 steps"),
     "worlds": (PUCK_NAME, {"learner.worlds": 10**12}, r"needs at least [\d,.]+ GB, and .* GB"),

@@ -7,7 +7,7 @@ import jax
 import mujoco
 import numpy as np
 import pytest
-from support import SMALL, SMALL_FLAGS, Puck, command, last_checkpoint, training
+from support import NEED_FILES, SMALL, SMALL_FLAGS, Puck, command, last_checkpoint, training
 
 import surefoot
 from surefoot.core.run_directory import RunDirectory
@@ -87,7 +87,7 @@ def test_a_task_sees_and_earns_the_same_on_warp_as_on_native(name):
     assert np.median(errors, axis=(0, 2)) == pytest.approx((0, 0), abs=0.02)
 
 
-@pytest.mark.parametrize("name", sorted(BUILT_IN.keys() - {"Walk", "Go1WalkRough"}))
+@pytest.mark.parametrize("name", sorted(BUILT_IN.keys() - {*NEED_FILES, "Go1WalkRough"}))
 def test_warp_takes_the_built_in_tasks(name):
     assert refusal_of("warp", new_config(name, {})) is None
 

@@ -128,5 +128,6 @@ def _scores(progress: Progress) -> list[str]:
     return parts + [
         f"{printable(name)} {value:.4g}"
         for name, value in scores.items()
-        if name not in _NOT_SHOWN and (name == "ending/success" or not name.startswith("ending/"))
+        if name not in _NOT_SHOWN
+        and (name == "ending/success" or not name.startswith(("ending/", "failures_from/")))
     ]

@@ -14,6 +14,7 @@ from surefoot.core import trust
 from surefoot.core.errors import InputError, require
 from surefoot.core.run_directory import RunDirectory
 from surefoot.guard.options import Guard
+from surefoot.viz.video.config import VideoConfig
 
 if TYPE_CHECKING:
     from surefoot.training.lookup import TaskLike
@@ -38,6 +39,32 @@ def inspect(
     """
     arguments = {"robot": os.fspath(robot), "out": Path(out)}
     return launch("robots.inspect", None, arguments, guard=guard, quiet=quiet)
+
+
+def inspect_clip(
+    clip: str | os.PathLike[str],
+    *,
+    fps: float | None = None,
+    robot: str | os.PathLike[str] | None = None,
+    out: str | os.PathLike[str] = ".",
+    seconds: float = 20.0,
+    guard: Guard | None = None,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Read a motion clip as training would, film it, and find the frames that are flawed.
+
+    Returns its `frames`, `fps` and `seconds`, the `notes` on how it was read and mended, the path
+    of the `video`, and `findings`, each with what, frames, worst and frames_after_mending.
+
+    Args:
+        fps: The frame rate, for a file that does not say it.
+        robot: As for `inspect`. By default, the Unitree G1.
+        out: The directory for the video.
+        seconds: How much of the clip the video shows at most. With 0, there is none.
+    """
+    video = VideoConfig(Path(out, f"{Path(clip).stem}-clip.mp4"), seconds) if seconds else None
+    arguments = {"clip": os.fspath(clip), "robot": robot and os.fspath(robot), "fps": fps}
+    return launch("clips.inspect", None, arguments | {"video": video}, guard=guard, quiet=quiet)
 
 
 def check(

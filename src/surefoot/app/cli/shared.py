@@ -18,6 +18,7 @@ Directory = Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="DIR")]
 GuardFlags = Annotated[Guard, tyro.conf.OmitArgPrefixes]
 ClusterFlags = Annotated[Cluster, tyro.conf.OmitArgPrefixes]
 Robot = Annotated[str | None, tyro.conf.arg(metavar="FILE|menagerie:NAME")]
+Clip = Annotated[Path | None, tyro.conf.arg(metavar="FILE")]
 Terrain = Annotated[str | None, tyro.conf.arg(metavar="KIND")]
 Project = Annotated[str | None, tyro.conf.arg(metavar="[ENTITY/]PROJECT")]
 NoCode = Annotated[
@@ -48,6 +49,12 @@ def robot_option(robot: str | None) -> dict[str, str]:
     if robot is None:
         return {}
     return {"task.robot_file": str(Path(robot).absolute()) if Path(robot).exists() else robot}
+
+
+def clip_options(clip: Path | None, fps: float | None) -> dict[str, str | float]:
+    """Likewise for --clip and --fps."""
+    file = {} if clip is None else {"task.clip_file": str(clip.expanduser().absolute())}
+    return {**file, **({} if fps is None else {"task.fps": fps})}
 
 
 def print_note(text: str) -> None:

@@ -14,6 +14,7 @@ from surefoot.app.api.showing import play
 from surefoot.app.cli.parsing import parse_with_nested
 from surefoot.app.cli.shared import (
     Algorithm,
+    Clip,
     ClusterFlags,
     Count,
     GraphMode,
@@ -22,6 +23,7 @@ from surefoot.app.cli.shared import (
     Physics,
     Project,
     Robot,
+    clip_options,
     print_note,
     print_result,
     print_results,
@@ -64,7 +66,11 @@ class Train:
     algo: Algorithm = "ppo"
     """The learning algorithm."""
     robot: Robot = None
-    """For the task Walk: MJCF, URDF, xacro, menagerie:NAME, or a sheet from `surefoot inspect`."""
+    """For Walk and Track: MJCF, URDF, xacro, menagerie:NAME, or a sheet from `surefoot inspect`."""
+    clip: Clip = None
+    """For G1Track and Track: a CSV file, or an npz file of mjlab, BeyondMimic or holosoma."""
+    fps: float | None = None
+    """The clip's frames a second, which a CSV file does not say."""
     physics: Physics = "auto"
     """auto is the first that can: native or mjx on a CPU, and warp, mjx or native on a GPU."""
     steps: Count = None
@@ -110,6 +116,7 @@ def main(arguments: Sequence[str]) -> int:
     options |= {name: getattr(flags, name) for name in _RUN_OPTIONS if {name, f"no_{name}"} & typed}
     job = playground.translate(theirs, flags.name or task, flags.out, print_note)
     options = defaults | job.options | given(**options) | nested | robot_option(flags.robot)
+    options |= clip_options(flags.clip, flags.fps)
     flags = dataclasses.replace(flags, wandb=flags.wandb or job.wandb)
     if job.earlier_run:
         require(

@@ -10,10 +10,12 @@ import tyro
 from surefoot.app.cli.parsing import parse_with_nested
 from surefoot.app.cli.shared import (
     Algorithm,
+    Clip,
     Count,
     GuardFlags,
     Physics,
     Robot,
+    clip_options,
     print_note,
     robot_option,
 )
@@ -46,7 +48,11 @@ class Tune:
     space: Annotated[Path | None, tyro.conf.arg(metavar="FILE")] = None
     """A TOML file of ranges and choices. None means the algorithm's usual ones."""
     robot: Robot = None
-    """For the task Walk: MJCF, URDF, xacro, menagerie:NAME, or a sheet from `surefoot inspect`."""
+    """For Walk and Track: MJCF, URDF, xacro, menagerie:NAME, or a sheet from `surefoot inspect`."""
+    clip: Clip = None
+    """For G1Track and Track: a CSV file, or an npz file of mjlab, BeyondMimic or holosoma."""
+    fps: float | None = None
+    """The clip's frames a second, which a CSV file does not say."""
     teacher: Annotated[Path | None, tyro.conf.arg(metavar="RUN")] = None
     """For --algo distill: the run whose best policy every trial learns to imitate."""
     physics: Physics = "auto"
@@ -74,6 +80,7 @@ def main(arguments: Sequence[str]) -> int:
     settings: dict[str, Any] = vars(flags) | vars(flags.search)
     del settings["search"]
     nested |= robot_option(settings.pop("robot"))
+    nested |= clip_options(settings.pop("clip"), settings.pop("fps"))
     if teacher := settings.pop("teacher"):
         nested["teacher"] = str(teacher.absolute())
     print(

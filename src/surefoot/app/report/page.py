@@ -51,7 +51,8 @@ def report_page(directories: Sequence[RunDirectory], *, live: bool = False) -> b
         tag("style", Markup(Path(__file__).with_name("style.css").read_text(encoding="utf-8"))),
     )
     top = _summary(runs[0], live) if len(runs) == 1 else _comparison(groups)
-    parts = *top, *_returns(groups), *_time(runs), *_incidents(runs), *_curves(groups)
+    parts = *top, *_returns(groups), *_clip(groups), *_time(runs), *_incidents(runs)
+    parts += tuple(_curves(groups))
     body = tag("body", tag("h1", title), *parts, *_repeating(runs))
     return f"<!doctype html>{tag('html', head, body, lang='en')}".encode()
 
@@ -127,6 +128,22 @@ def _returns(groups: list[_Group]) -> Iterator[Markup]:
     )
 
 
+def _clip(groups: list[_Group]) -> Iterator[Markup]:
+    lines = [
+        Line(str(run.directory.path), group.colour, run.failures_by_time())
+        for group in groups
+        for run in group.runs
+    ]
+    if not any(line.points for line in lines):
+        return
+    yield tag("h2", "Where in the clip it fails")
+    if any(rate for line in lines for _, rate in line.points):
+        title = "Failures a second, in the part of the clip that starts at each time in s"
+        yield tag("div", line_chart(title, lines, width=500), class_="charts large")
+    else:
+        yield tag("p", "Nowhere: no episode of the evaluation failed.")
+
+
 def _time(runs: list[RunSummary]) -> Iterator[Markup]:
     yield tag("h2", "Where the time went")
     for run in runs:
@@ -161,6 +178,7 @@ def _incidents(runs: list[RunSummary]) -> Iterator[Markup]:
 def _curves(groups: list[_Group]) -> Iterator[Markup]:
     curves = [run.curves for group in groups for run in group.runs]
     names = {name for each in curves for name in each if any(y for _, y in each[name].points)}
+    names = {name for name in names if not name.startswith("eval/failures_from/")}
     for heading, prefixes in _SECTIONS.items():
         shown = sorted(n for n in names if n.startswith(prefixes) and n not in _SHOWN_ELSEWHERE)
         names -= set(shown)

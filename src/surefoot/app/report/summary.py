@@ -2,6 +2,7 @@
 
 import bisect
 import math
+import re
 import shlex
 from array import array
 from collections import defaultdict
@@ -49,7 +50,8 @@ class RunSummary:
         self.directory, self._config = directory, directory.read_config()
         self.task = str(self._config.get("task"))
         self.options = self._config.get("options", {})
-        self.score = (directory.read_score() or {}).get("return_mean")
+        self._scores = directory.read_score() or {}
+        self.score = self._scores.get("return_mean")
         self.versions = self._config.get("versions", {})
         self.incidents = read_records(directory.incidents)
         self.curves: defaultdict[str, Curve] = defaultdict(Curve)
@@ -72,6 +74,15 @@ class RunSummary:
     @property
     def best(self) -> Point | None:
         return self.curves["eval/return"].highest
+
+    def failures_by_time(self) -> list[Point]:
+        """In each part of a clip, for the delivered policy, or else at the last evaluation."""
+        latest = {name.removeprefix("eval/"): curve.last for name, curve in self.curves.items()}
+        return sorted(
+            (float(match[1]), rate)
+            for name, rate in (self._scores or latest).items()
+            if (match := re.fullmatch(r"failures_from/(\d+\.\d)", name)) and _is_number(rate)
+        )
 
     def seconds_at(self, step: float) -> float:
         index = min(bisect.bisect_left(self._steps, step), len(self._steps) - 1)

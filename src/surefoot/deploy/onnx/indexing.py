@@ -28,7 +28,7 @@ def _require_constant(index: Value) -> Constant:
     if isinstance(index, Tensor):
         raise UnsupportedError(
             "Its index depends on the inputs. Use a constant index, or choose with jnp.where or "
-            "with jax.nn.one_hot(index, len(table)) @ table."
+            "with jax.nn.one_hot(index, len(table)) @ table. One row of a constant table works too."
         )
     return index
 
@@ -153,7 +153,12 @@ def accumulate(
 
 
 def _dynamic_slice(graph: Graph, params: Params, x: Value, *starts: Value) -> Value:
-    sources = _window(x.shape, params["slice_sizes"], starts)
+    sizes, (first, *others) = params["slice_sizes"], starts
+    if isinstance(first, Tensor) and not isinstance(x, Tensor) and sizes[0] == 1:
+        rows = x.take(_window(x.shape, (len(x), *sizes[1:]), [np.array(0), *others]))
+        index = graph.elementwise("Min", graph.elementwise("Max", first, 0), len(x) - 1)
+        return graph.reshape(graph.node("Gather", [rows, index], sizes[1:], x.dtype), sizes)
+    sources = _window(x.shape, sizes, starts)
     return graph.rearrange(lambda x: x.take(sources), x)
 
 

@@ -2,10 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
 from pathlib import Path
-
-import mujoco
 
 from surefoot import mdp
 from surefoot.tasks.locomotion import recipes
@@ -63,7 +60,7 @@ class G1Walk(Walk):
         return recipes.BIPED_PPO
 
     def _embedded(self) -> tuple[mdp.LeggedRobot, mdp.KeptFile]:
-        return _read(mdp.g1.build)
+        return mdp.embedded_robot(mdp.g1.build)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -75,9 +72,4 @@ class Go2Walk(Walk):
         return recipes.QUADRUPED_PPO
 
     def _embedded(self) -> tuple[mdp.LeggedRobot, mdp.KeptFile]:
-        return _read(mdp.go2.build)
-
-
-@functools.cache
-def _read(build: Callable[[], mujoco.MjSpec]) -> tuple[mdp.LeggedRobot, mdp.KeptFile]:
-    return mdp.robot_of_model(build())
+        return mdp.embedded_robot(mdp.go2.build)

@@ -85,11 +85,9 @@ class Walking(WalkOnGround):
             world = self._with_a_course(world, jax.random.fold_in(key, 2))
         pose = self._start_pose(world, place_key)
         world = body.placed(world, pose=pose, twist=draws["velocity"], joint_pos=draws["pose"])
-        steps_late = math.ceil(self.max_latency / self.control_dt - 1e-9)
-        if steps_late > 1 or self.motors.drop_rate:
-            world = world.remember(sent=np.tile(self.joint_actions.rest, (max(steps_late, 1), 1)))
+        latency = world.level * draws["latency"]
+        world = self.motors.connect(world, body, latency, self.max_latency / self.control_dt)
         return self._with_readings(world, draws, _new_command(draws)).remember(
-            latency=world.level * draws["latency"],
             target_change=jnp.zeros_like(draws["pose"]),
             feet=jnp.zeros((len(body.foot_sites), 3)),
         )
@@ -100,21 +98,7 @@ class Walking(WalkOnGround):
             controller=self.next_controller_memory(world.memory["controller"], action),
             target_change=target - body.commands(world),
         )
-        earlier = world.memory.get("sent", body.commands(world)[None])
-        if self.motors.drop_rate:
-            lost = jax.random.uniform(key) < world.level * self.motors.drop_rate
-            target = jnp.where(lost, earlier[0], target)
-        targets = jnp.concatenate([target[None], earlier])
-        if "sent" in world.memory:
-            world = world.remember(sent=targets[:-1])
-        late = world.memory["latency"] / self.model.opt.timestep
-        controls = mdp.delayed(targets, late, self.substeps)
-        if self.joint_actions.is_position:
-            controls -= world.memory.get("bias", {}).get("joint_pos", 0)
-            controls = self.motors.within_reach(
-                controls, body, body.joint_pos(world), body.joint_vel(world), world.level
-            )
-        return body.with_commands(world, controls)
+        return self.motors.send(world, body, target, key, self.substeps)
 
     def reward_rates(self, world: World, action: jax.Array) -> Terms:
         """The weighted terms, for each second. Extend this to add one on the same footing."""

@@ -61,7 +61,7 @@ class Session:
             self._restart()
 
     def step(self) -> dict[str, np.ndarray]:
-        """Returns the fields of `POSE` that the world has, and the task's "markers"."""
+        """Returns the fields of `POSE` that the world has, and any "markers" and "ghost"."""
         self._carry, shown = self._step(self.policy, self._carry, self.command, self._push)
         self._push, shown = np.zeros(2), jax.device_get(shown)
         self.falls += int(shown.pop("failed"))
@@ -82,6 +82,8 @@ class Session:
             world = jax.tree.map(lambda leaf: leaf[0], state.episodes.world)
             shown = {name: world.data[name] for name in POSE if name in world.data}
             shown["markers"] = env.task.draw_markers(world)
+            if (ghost := env.task.draw_ghost(world)) is not None:
+                shown["ghost"] = ghost
         else:
             state, transition, pose = env.step_and_pose(state, action)
             state, transition = env.with_restarts(state, transition)

@@ -13,6 +13,7 @@ from mujoco.studio.app import inputs
 from mujoco.studio.dear_imgui import dear_imgui as imgui
 
 from surefoot.core.errors import InputError
+from surefoot.viz.ghost import GHOST_RGBA, Ghost
 from surefoot.viz.live.session import POSE, Session
 from surefoot.viz.video.take import MARKER_RADIUS, MARKER_RGBA
 
@@ -35,7 +36,7 @@ class _Panel(plugin.ViewerPlugin):
     def __init__(self, orders: tuple[str, ...], say: Callable[[str], None]) -> None:
         self.given: collections.deque[str] = collections.deque()
         self.lines: list[str] = []
-        self.markers = np.zeros((0, 2, 3))
+        self.geoms: list[mujoco.MjvGeom] = []
         self._orders, self._say, self._mouse = orders, say, ux.UxState()
 
     @messages.handler
@@ -56,7 +57,7 @@ class _Panel(plugin.ViewerPlugin):
     @messages.handler
     def on_update(self, _: messages.UpdateEvent) -> None:
         viewer = self.viewer
-        viewer.extra_geoms[:] = [_capsule(*ends) for ends in self.markers if np.ptp(ends, 0).any()]
+        viewer.extra_geoms[:] = self.geoms
         scene = viewer.model, viewer.data, viewer.camera, viewer.vis_options, viewer.perturb
         inputs.handle_mouse_events(*scene, self._mouse, move_camera=viewer.client_camera is None)
         for order in self._orders:
@@ -92,6 +93,7 @@ def show(
         title="Surefoot", gfx="" if port is None else "web", http_port=port or 0, private=True
     )
     panel, data = _Panel(session.orders, say), mujoco.MjData(model)
+    ghost = Ghost(model)
     due = refreshed = time.monotonic() - 1
     with (
         _naming_a_busy_port(port),
@@ -108,10 +110,7 @@ def show(
             shown = session.step()
             for name in shown.keys() & set(POSE):
                 getattr(data, name)[:] = shown[name]
-            panel.markers, panel.lines = (
-                shown.get("markers", panel.markers),
-                [about, *_status(session)],
-            )
+            panel.geoms, panel.lines = list(_extra_geoms(shown, ghost)), [about, *_status(session)]
             handle.sync()
             due = max(due + (session.env.control_dt or 0.02), time.monotonic() - 0.1)
             time.sleep(max(0, due - time.monotonic()))
@@ -132,6 +131,15 @@ def _status(session: Session) -> list[str]:
     if (command := session.command) is not None:
         lines.append("Forward {:+.2f} m/s, left {:+.2f} m/s, turn {:+.2f} rad/s".format(*command))
     return lines
+
+
+def _extra_geoms(shown: dict[str, np.ndarray], ghost: Ghost) -> Iterator[mujoco.MjvGeom]:
+    yield from (_capsule(*ends) for ends in shown.get("markers", ()) if np.ptp(ends, 0).any())
+    if "ghost" in shown:
+        colour = np.array([*GHOST_RGBA[:3], 0.6], np.float32)
+        for shape in zip(ghost.types, ghost.sizes, *ghost.placed(shown["ghost"]), strict=True):
+            mujoco.mjv_initGeom(geom := mujoco.MjvGeom(), *shape, colour)
+            yield geom
 
 
 def _capsule(start: np.ndarray, end: np.ndarray) -> mujoco.MjvGeom:

@@ -15,8 +15,11 @@ from surefoot.mdp.scene import OVERVIEW, add_overview, allow_any_inertia, is_dec
 from surefoot.mdp.task import Task
 from surefoot.rl.policies import Policy
 from surefoot.sim.render.lenses import camera_id
+from surefoot.viz.ghost import GHOST_RGBA, Ghost
 from surefoot.viz.video.config import FRAMES_PER_SECOND, VideoConfig
 from surefoot.viz.video.take import MARKER_RADIUS, MARKER_RGBA, Take
+
+_UNTOUCHED: dict[str, Any] = {"castshadow": False, "contype": 0, "conaffinity": 0}
 
 
 def record(env: TaskEnv, policy: Policy, video: VideoConfig) -> Take:
@@ -32,7 +35,9 @@ def record(env: TaskEnv, policy: Policy, video: VideoConfig) -> Take:
     shown = _frames(steps, task.control_dt)
 
     rows = _simulated_rows(task, spec)
-    position, quat, size = _add_markers(spec, shown["markers"])
+    extras = [_add_ghost(spec, shown["ghost"])] if "ghost" in shown else []
+    extras.append(_add_markers(spec, shown["markers"]))
+    position, quat, size = map(np.hstack, zip(*extras, strict=True))
     allow_any_inertia(spec)
     model = spec.compile()
     for name, value in parameters.items():
@@ -99,6 +104,8 @@ def _play(env: TaskEnv, policy: Policy, seed: jax.Array) -> tuple[Any, dict[str,
         world = jax.tree.map(lambda leaf: leaf[0], state.episodes.world)
         row = {n: world.data[n] for n in ("qpos", "mocap_pos", "mocap_quat") if n in world.data}
         row["markers"] = env.task.draw_markers(world)
+        if (ghost := env.task.draw_ghost(world)) is not None:
+            row["ghost"] = ghost
         if "pixels" in observation:
             row["pixels"] = observation["pixels"][0, ..., : env.task.pixels.frame_shape[2]]
         action, memory = policy.act(observation, memory)
@@ -120,6 +127,20 @@ def _simulated_rows(task: Task, spec: mujoco.MjSpec) -> dict[str, list[int]]:
     }
 
 
+def _add_ghost(spec: mujoco.MjSpec, poses: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Add a mocap body for each of its shapes. Returns their places, turns and sizes by frame."""
+    ghost = Ghost(spec.copy().compile())
+    for kind, size in zip(ghost.types, ghost.sizes, strict=True):
+        spec.worldbody.add_body(mocap=True).add_geom(
+            type=mujoco.mjtGeom(kind), size=size, rgba=GHOST_RGBA, **_UNTOUCHED
+        )
+    places, matrices = map(np.array, zip(*map(ghost.placed, poses), strict=True))
+    quats = np.zeros((*places.shape[:2], 4))
+    for index in np.ndindex(places.shape[:2]):
+        mujoco.mju_mat2Quat(quats[index], matrices[index])
+    return places, quats, np.broadcast_to(ghost.sizes, places.shape)
+
+
 def _add_markers(spec: mujoco.MjSpec, segments: np.ndarray) -> tuple[np.ndarray, ...]:
     """Add a mocap capsule for each line segment. Returns their places, turns and sizes by frame."""
     starts, ends = np.moveaxis(segments.astype(float), 2, 0)
@@ -129,9 +150,7 @@ def _add_markers(spec: mujoco.MjSpec, segments: np.ndarray) -> tuple[np.ndarray,
             type=mujoco.mjtGeom.mjGEOM_CAPSULE,
             size=(MARKER_RADIUS, MARKER_RADIUS, 0),
             rgba=MARKER_RGBA,
-            castshadow=False,
-            contype=0,
-            conaffinity=0,
+            **_UNTOUCHED,
         )
     lengths = np.linalg.norm(ends - starts, axis=-1)
     quats = np.zeros((*lengths.shape, 4))

@@ -1,0 +1,1 @@
+"""Motion clips: reading them as people have them, and finding what is wrong with them."""

@@ -1,0 +1,126 @@
+"""The part of the tracking task that also runs on the robot: the clip, sensors and actions."""
+
+import abc
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from surefoot import mdp
+from surefoot.mdp import Terms, World
+
+# An action of 1 moves a target from the clip's by these shares of the robot's action scale.
+_LEG_REACH, _OTHER_REACH = 0.75, 0.25
+# The actor is shown the clip at these times ahead, and clocks with these periods, in s.
+_LOOK_AHEAD = (0.0, 0.2, 0.4)
+_CLOCK_PERIODS = np.array([1.0, 2.0, 4.0, 8.0, 16.0])
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrackController(mdp.RobotTask):
+    """Joint encoders and an IMU in; the clip's angles, with the policy's corrections, out."""
+
+    timestep: float = 0.01
+    """Of the physics, in s."""
+    max_latency: float = 0.02
+    """Each episode's motors obey up to this late, in s."""
+    motors: mdp.Motors = dataclasses.field(default_factory=mdp.Motors)
+    randomization: mdp.Randomization = dataclasses.field(default_factory=mdp.Randomization)
+
+    @property
+    @abc.abstractmethod
+    def robot(self) -> mdp.LeggedRobot: ...
+
+    @property
+    @abc.abstractmethod
+    def clip(self) -> mdp.Clip: ...
+
+    @functools.cached_property
+    def body(self) -> mdp.Body:
+        return mdp.Body(self.robot, self.joint_actions, self.model)
+
+    @functools.cached_property
+    def reference(self) -> mdp.Reference:
+        return mdp.Reference(self.clip, self.robot, self.control_dt, lag=self.timestep)
+
+    def declare_actions(self) -> mdp.JointActions:
+        actions = mdp.legged_actions(self.motors.with_gains(self.robot))
+        scale = actions.each("scale") * np.where(self._is_in_a_leg, _LEG_REACH, _OTHER_REACH)
+        return dataclasses.replace(actions, scale=scale, held=(), mirror=None)
+
+    def declare_sensors(self) -> dict[str, mdp.Sensor]:
+        onboard = mdp.onboard_sensors(self.body, self.motors, self.randomization)
+        return onboard | {"heading": mdp.Sensor(1, self._heading, noise=0.02)}
+
+    def actor_terms(self, sensors: Terms, memory: Terms) -> Terms:
+        """What the actor sees. `memory` has the last action, and the clip's `step`."""
+        body, row = self.body, functools.partial(self.reference.row, step=memory["step"])
+        frames = self.reference.frames
+        heading = jnp.stack([jnp.cos(sensors["heading"][0]), jnp.sin(sensors["heading"][0])])
+        wanted = row(frames.heading)
+        terms = {
+            "gyro": sensors["gyro"] - row(frames.qvel[:, 3:6]),
+            "gravity": sensors["gravity"] - row(frames.gravity),
+            "heading": wanted[0] * heading[1] - wanted[1] * heading[0],
+            "joint_pos": sensors["joint_pos"] - row(frames.qpos[:, body.qpos_index]),
+            "joint_vel": sensors["joint_vel"] - row(frames.qvel[:, body.qvel_index]),
+        }
+        added = {name: sensors[name] for name in sensors if name not in terms}
+        return terms | {"last_action": memory["action"], "clip": row(self._cues)} | added
+
+    def initial_controller_memory(self) -> Terms:
+        return super().initial_controller_memory() | {"step": jnp.zeros(())}
+
+    def next_controller_memory(self, memory: Terms, action: jax.Array) -> Terms:
+        step = jnp.minimum(memory["step"] + 1, self.reference.steps + 1)
+        return super().next_controller_memory(memory, action) | {"step": step}
+
+    def controller_commands(self, memory: Terms, action: jax.Array) -> jax.Array:
+        targets = self.reference.row(self._targets, memory["step"]) + self.actions.scale * action
+        return jnp.clip(targets, *self._target_limits)
+
+    def controller_metadata(self) -> dict[str, Any]:
+        return super().controller_metadata() | {
+            "clip_seconds": self.clip.seconds,
+            "start_pose": self.reference.frames.qpos[0, self.body.qpos_index].tolist(),
+            "latency_range": [0.0, self.max_latency],
+            "imu_to_base": self.body.imu_to_base.tolist(),
+            "file_to_base": self.robot.file_to_base,
+        }
+
+    def _heading(self, world: World) -> jax.Array:
+        """The clip starts along x, so this is the yaw since its start."""
+        return jnp.arctan2(*mdp.heading_of(self.body.orientation(world))[::-1])
+
+    @property
+    def _is_in_a_leg(self) -> np.ndarray:
+        return ~np.isin(np.arange(len(self.robot.kp)), self.robot.held)
+
+    @property
+    def _target_limits(self) -> np.ndarray:
+        return self.body.joint_limits.T.astype(np.float32)
+
+    @functools.cached_property
+    def _targets(self) -> np.ndarray:
+        """Those with which the motors alone would follow the clip, if balance were no concern."""
+        body, frames = self.body, jax.tree.map(lambda rows: rows[1:], self.reference.frames)
+        torques = body.kd * frames.qvel[:, body.qvel_index]
+        # A leg's load depends on the floor, which is for the policy to learn.
+        torques += ~self._is_in_a_leg * frames.holding_torques[:, body.qvel_index]
+        return (frames.qpos[:, body.qpos_index] + torques / body.kp).astype(np.float32)
+
+    @functools.cached_property
+    def _cues(self) -> np.ndarray:
+        frames, steps = self.reference.frames, np.arange(self.reference.steps + 2)
+        parts = frames.velocity, frames.qvel[:, 3:6], frames.gravity, frames.feet
+        motion = np.hstack([part.reshape(len(steps), -1) for part in parts])
+        ahead = [
+            motion.take(steps + round(seconds / self.control_dt), axis=0, mode="clip")
+            for seconds in _LOOK_AHEAD
+        ]
+        angles = 2 * np.pi * self.control_dt * steps[:, None] / _CLOCK_PERIODS
+        cues = frames.qpos[:, self.body.qpos_index], *ahead, np.sin(angles), np.cos(angles)
+        return np.hstack(cues, dtype=np.float32)

@@ -1,0 +1,101 @@
+"""How far a robot is from its clip, and what that earns."""
+
+import dataclasses
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from surefoot import mdp
+from surefoot.mdp import Terms, World
+
+# Without this, sliding a foot to its next place would earn nearly as much as a step.
+_HEIGHT_COUNTS = np.array([1.0, 1.0, 2.0])
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrackWeights:
+    """Each term's weight. Penalties are negative."""
+
+    alive: float = 1.0
+    """Not having fallen."""
+    links: float = 3.0
+    """Having each link where the clip has it, as seen from the base."""
+    joints: float = 1.0
+    """Having the clip's joint angles."""
+    feet: float = 3.0
+    """Having each foot at the clip's place and height."""
+    tilt: float = 1.0
+    """Leaning as the clip does."""
+    heading: float = 1.0
+    """Facing as the clip does."""
+    velocity: float = 1.0
+    """Moving the base as the clip does."""
+    path: float = 1.5
+    """Having travelled as the clip did, over the last few seconds."""
+    power: float = -0.3
+    """Mechanical power, in W for each N of the robot's weight."""
+    action_rate: float = -0.3
+    """Changes of the corrections to the clip's angles."""
+
+
+class Errors(NamedTuple):
+    """The robot's values less the clip's, in m and rad."""
+
+    links: jax.Array
+    joints: jax.Array
+    feet: jax.Array
+    gravity: jax.Array
+    heading: jax.Array
+    velocity: jax.Array
+    height: jax.Array
+    drift: jax.Array
+    """From the clip's path, which is shifted by `memory["shift"]`, in the heading's frame."""
+
+    @classmethod
+    def of(cls, world: World, body: mdp.Body, frame: mdp.Frame) -> Self:
+        heading = mdp.heading_of(body.orientation(world))
+        back, base = heading * np.array([1, -1]), world.xpos[body.base]
+
+        def from_the_base(places: jax.Array, floor: jax.Array | float) -> jax.Array:
+            level = mdp.turned(places[:, :2] - base[:2], back)
+            return jnp.concatenate([level, places[:, 2:] - floor], axis=1)
+
+        links = world.xpos[np.flatnonzero(world.model.body_rootid == body.base)]
+        offset = body.position(world) - frame.qpos[:3]
+        return cls(
+            links=from_the_base(links, base[2]) - frame.links,
+            joints=body.joint_pos(world) - frame.qpos[body.qpos_index],
+            feet=from_the_base(world.site_xpos[body.foot_sites], 0.0) - frame.feet,
+            gravity=body.gravity(world) - frame.gravity,
+            heading=-jnp.arctan2(*mdp.turned(frame.heading, back)[::-1]),
+            velocity=world.qvel[:3] - frame.qvel[:3],
+            height=offset[2],
+            drift=mdp.turned(offset[:2] - world.memory["shift"], back),
+        )
+
+    @property
+    def mean_link(self) -> jax.Array:
+        """The base has none by definition, and is left out."""
+        return jnp.linalg.norm(self.links[1:], axis=1).mean()
+
+
+def tracking_terms(errors: Errors, height: float) -> Terms:
+    """Unweighted, and each from 0 to 1. Lengths count against the robot's standing height."""
+
+    def near(distance: jax.Array, width: float) -> jax.Array:
+        """Unlike a bell, this still has a slope where the error is small."""
+        return jnp.exp(-distance / width)
+
+    feet = jnp.linalg.norm(errors.feet * _HEIGHT_COUNTS, axis=1)
+    return {
+        "alive": jnp.ones(()),
+        "links": near(errors.mean_link, 0.07 * height),
+        "joints": near(jnp.abs(errors.joints).mean(), 0.2),
+        "feet": (near(feet, 0.1 * height) + near(feet, 0.4 * height)).mean() / 2,
+        "tilt": near(jnp.linalg.norm(errors.gravity), 0.2),
+        "heading": near(jnp.abs(errors.heading), 0.3),
+        "velocity": near(jnp.linalg.norm(errors.velocity), 0.6 * height),
+        "path": near(jnp.linalg.norm(errors.drift), 0.3 * height),
+    }
