@@ -45,11 +45,12 @@ def write_csv(file, rows, **how):
 
 def as_arrays(qpos, order=slice(None)):
     """As in mjlab's npz files."""
-    links = g1().postures(qpos).links
+    postures = g1().postures(qpos)
+    bodies = np.r_[0, np.arange(1, 30)[order]]
     return {
         "fps": np.array([FPS]),
         "joint_pos": qpos[:, 7:][:, order],
         "joint_vel": FPS * np.gradient(qpos[:, 7:], axis=0)[:, order],
-        "body_pos_w": np.hstack([links[:, :1], links[:, 1:][:, order]]),
-        "body_quat_w": np.repeat(qpos[:, None, 3:7], links.shape[1], axis=1),
+        "body_pos_w": postures.links[:, bodies],
+        "body_quat_w": postures.quats[:, bodies],
     }

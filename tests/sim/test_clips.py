@@ -50,6 +50,11 @@ TABLES = {
     "header in another order": lambda q: text_of(
         np.hstack([as_rows(q)[:, :7], q[:, :6:-1]]), header=[*BASE, *names()[::-1]]
     ),
+    "header of another tool": lambda q: text_of(
+        np.hstack([as_rows(q)[:, :7], q[:, :6:-1]]),
+        header=[*BASE, *(f"dof/{n[:-6].title().replace('_', '')}.pos" for n in names()[::-1])],
+    ),
+    "a whole turn": lambda q: text_of(changed(as_rows(q), (9, 10), q[9, 10] - 2 * np.pi)),
     "tabs": lambda q: text_of(as_rows(q), "\t"),
     "spaces": lambda q: text_of(as_rows(q), "  "),
     "commas and spaces": lambda q: text_of(as_rows(q), ", "),
@@ -84,6 +89,7 @@ def from_holosoma(qpos):
         "joint_pos": np.hstack([qpos[:, :7], qpos[:, :6:-1]]),
         "joint_vel": np.hstack([qpos[:, :6], arrays["joint_vel"][:, ::-1]]),
         "body_pos_w": np.pad(arrays["body_pos_w"], ((0, 0), (1, 2), (0, 0))),
+        "body_quat_w": np.pad(arrays["body_quat_w"], ((0, 0), (1, 2), (0, 0)), "edge"),
         "joint_names": names()[::-1],
     }
 
@@ -93,7 +99,7 @@ ARCHIVES = {
     "BeyondMimic": lambda q: as_arrays(q, ISAAC_ORDER),
     "holosoma": from_holosoma,
     "qpos": lambda q: {"qpos": q, "fps": FPS},
-    "w last": lambda q: as_arrays(q) | {"body_quat_w": as_rows(q)[:, None, 3:7]},
+    "w last": lambda q: as_arrays(q) | {"body_quat_w": np.roll(as_arrays(q)["body_quat_w"], -1, 2)},
 }
 
 
@@ -135,13 +141,17 @@ BAD_TABLES = {
     "quaternion has a length": lambda q: np.roll(as_rows(q), 7, axis=1),
     "far beyond the robot's limits.*left_knee": lambda q: changed(as_rows(q), (..., 10), -2),
     "with z up": lambda q: as_rows(lying(q)),
+    "only a level floor": lambda q: (
+        as_rows(q) + np.outer(np.linspace(0, 0.5, len(q)), np.eye(36)[2])
+    ),
+    "heights from 1.[67]": lambda q: as_rows(q) * np.r_[3.28, 3.28, 3.28, np.ones(33)],
 }
 
 
 @pytest.mark.parametrize("message", BAD_TABLES)
 def test_a_bad_table_is_refused_with_the_cause(message, qpos, tmp_path):
     with pytest.raises(InputError, match=f"clip.csv: .*{message}"):
-        as_recorded(write_csv(tmp_path / "clip.csv", BAD_TABLES[message](qpos)), g1(), FPS)
+        open_clip(write_csv(tmp_path / "clip.csv", BAD_TABLES[message](qpos)), g1(), FPS)
 
 
 BAD_ARCHIVES = {
@@ -149,6 +159,10 @@ BAD_ARCHIVES = {
     "has 23 columns, and the robot has 29": lambda a: a | {"joint_pos": a["joint_pos"][:, :23]},
     "NaN or infinite in frame 4": lambda a: a | {"joint_pos": changed(a["joint_pos"], 4, np.inf)},
     "from where its angles put": lambda a: a | {"joint_pos": a["joint_pos"][:, ::-1]},
+    "in any usual order": lambda a: (
+        a | {"joint_pos": changed(a["joint_pos"], (..., -1), a["joint_pos"][:, -1] + 0.3)}
+    ),
+    "as for an object": lambda a: {"qpos": np.ones((40, 43))},
     "about 30 frames a second, and not 50": lambda a: a | {"fps": 50},
     "pickled objects": lambda a: a | {"joint_names": np.array(names(), object)},
     "but not waist_yaw_joint": lambda a: (
@@ -164,6 +178,12 @@ def test_a_bad_archive_is_refused_with_the_cause(message, qpos, tmp_path):
         as_recorded(str(tmp_path / "clip.npz"), g1(), None)
 
 
+def test_a_spreadsheets_error_is_no_comment(qpos, tmp_path):
+    (tmp_path / "clip.csv").write_text("#N/A" + ",0" * 35 + "\n" + text_of(as_rows(qpos)))
+    with pytest.raises(InputError, match="line 1 has '#N/A' in column 1"):
+        as_recorded(str(tmp_path / "clip.csv"), g1(), FPS)
+
+
 def test_an_hour_is_refused_before_any_of_it_is_parsed(tmp_path):
     (tmp_path / "clip.csv").write_text("no number\n" * 3600 * FPS)
     with pytest.raises(InputError, match="108,000 frames, and the limit is"):
@@ -177,6 +197,8 @@ def test_the_frame_rate_is_asked_for_and_checked(qpos, tmp_path):
     with pytest.raises(InputError, match="Leave out --fps"):
         as_recorded(str(file), g1(), 60)
     np.savez(file, **as_arrays(qpos) | {"fps": 50})
+    assert as_recorded(str(file), g1(), FPS).fps == FPS
+    np.savez(file, qpos=qpos, fps=1 / FPS)
     assert as_recorded(str(file), g1(), FPS).fps == FPS
 
 
@@ -230,7 +252,7 @@ def test_mending_puts_the_feet_on_the_floor_and_keeps_a_jump():
     clip = mended(Clip(qpos, FPS), g1())
     postures = g1().postures(clip.qpos)
     assert_allclose(postures.soles.min(1)[np.abs(times - 2) > 0.3], 0, atol=0.005)
-    assert postures.soles.min(1).max() > 0.15
+    assert postures.soles.min(1).max() == pytest.approx(0.2, abs=0.01)
     assert_allclose([*clip.qpos[0, :2], postures.base_frames[0, 1, 0]], 0, atol=1e-9)
     assert np.ptp(postures.feet[:, 0, :2], axis=0).max() < 1e-9
     assert clip.qpos[5, -1] == g1().limits[-1, 1]

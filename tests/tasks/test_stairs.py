@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jax
 import jax.numpy as jnp
+import mujoco
 import numpy as np
 import onnx
 import onnxruntime
@@ -177,3 +178,20 @@ def test_check_steers_a_policy_that_walks_over_a_low_terrain_and_not_a_high_one(
         robots.check(run.path, None, None, 2, "stairs_up", h, run)[0] for h in (0.003, 0.3)
     )
     assert (low["crossed"], high["crossed"]) == (2, 0)
+
+
+def test_a_flat_foot_rests_on_an_edge_between_its_heel_and_its_toes():
+    task = make_task("G1WalkStairs", STAIRS)
+    model, body, data = task.model, task.body, mujoco.MjData(task.model)
+    data.qpos[body.qpos_index] = body.default_pose
+    data.qpos[:3] = -3.3, 0, body.standing_height - 0.001
+    mujoco.mj_forward(model, data)
+    assert set(data.contact.geom.max(1)) == set(body.foot_geoms)
+
+    # The toes are over the first step, but the foot leans back, so that only its middle can touch.
+    data.qpos[3:7] = np.cos(-0.1), 0, np.sin(-0.1), 0
+    mujoco.mj_forward(model, data)
+    data.qpos[:3] += (FIRST_EDGE, 0, 0.1 + 0.005) - data.site_xpos[body.foot_sites].mean(0)
+    mujoco.mj_forward(model, data)
+    assert data.ncon >= 2
+    assert not set(data.contact.geom.ravel()) & set(body.foot_geoms)

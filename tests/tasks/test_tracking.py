@@ -110,9 +110,11 @@ def test_the_export_holds_the_clip_and_commands_what_training_does(env, start, p
     feed["heading"] = feed["heading"][:, None]
     feed["memory"] = np.float32(np.c_[np.zeros((16, 29)), steps])
     target, memory = session.run(["joint_target", "next_memory"], feed)
-    act = jax.vmap(task.act, (0, 0, None))
+    acted = jax.vmap(task.act, (0, 0, None))(worlds, policy(start[1]), None)
     assert len(np.unique(steps)) > 8
-    assert_allclose(target, act(worlds, policy(start[1]), None).memory["target"], atol=1e-4)
+    assert_allclose(
+        target, jax.vmap(task.controller_commands)(acted.memory["controller"]), atol=1e-4
+    )
     assert_allclose(memory[:, -1], steps + 1)
 
     feed["memory"][:, -1] = task.reference.steps + 1

@@ -1,8 +1,11 @@
 """Lets a legged robot's whole body meet the ground, and its legs meet each other."""
 
+from collections.abc import Iterator
+
 import mujoco
 import numpy as np
 
+from surefoot.mdp.body import foot_of
 from surefoot.sim.robots.legged import LeggedRobot
 from surefoot.sim.robots.parts import MARKER_GROUP, VISUAL_GROUP
 
@@ -10,6 +13,7 @@ _Geom = mujoco.mjtGeom
 _GROUND_BIT = 1
 # A shin stops this many of its foot's radii short, so that a soft foot may sink.
 _FOOT_CLEARANCE = 2.5
+_ROD_SHARE = 0.75  # of the spheres' radius, so that only those touch a level floor
 _CONTACTS_FOR_A_SOLE = 4  # on a height field
 
 
@@ -26,24 +30,35 @@ def add_body_collisions(spec: mujoco.MjSpec, robot: LeggedRobot) -> None:
         geom.contype = int(bits[body])
         geom.conaffinity = _GROUND_BIT | (all_legs & ~geom.contype if geom.contype else 0)
 
+    def add_capsule(body: int, ends: np.ndarray, radius: float) -> None:
+        local = (ends - data.xpos[body]) @ data.xmat[body].reshape(3, 3)
+        shape = {"type": _Geom.mjGEOM_CAPSULE, "fromto": local.ravel(), "size": (radius, 0, 0)}
+        collide(bodies[body].add_geom(**shape, density=0, group=MARKER_GROUP), body)
+
     for geom, body in zip(list(spec.geoms), model.geom_bodyid, strict=True):
         if geom.conaffinity:  # a foot
             collide(geom, body)
     for link in np.unique(model.body_weldid[1:]):
         if (capsule := _capsule(model, data, link)) is not None:
-            ends, radius = capsule
-            local = (ends - data.xpos[link]) @ data.xmat[link].reshape(3, 3)
-            geom = bodies[link].add_geom(
-                type=_Geom.mjGEOM_CAPSULE,
-                fromto=local.ravel(),
-                size=(radius, 0, 0),
-                density=0,
-                group=MARKER_GROUP,
-            )
-            collide(geom, link)
+            add_capsule(link, *capsule)
+    for foot in robot.feet:
+        for rod in _sole_rods(model, data, foot):
+            add_capsule(model.site(foot).bodyid[0], *rod)
     # MJX solves for every contact that could be, unless it is told to keep only the deepest.
     soles = np.count_nonzero(model.geom_conaffinity)
     spec.add_numeric(name="max_contact_points", data=[_CONTACTS_FOR_A_SOLE * soles + 8], size=1)
+
+
+def _sole_rods(
+    model: mujoco.MjModel, data: mujoco.MjData, foot: str
+) -> Iterator[tuple[np.ndarray, float]]:
+    """From a flat foot's heel to each toe, or a step's edge would pass between its spheres."""
+    spheres = [geom for geom in range(model.ngeom) if foot_of(model.geom(geom).name) == foot]
+    places, radius = data.geom_xpos[spheres], model.geom_size[spheres[0], 0]
+    is_toe = places[:, 0] > places[:, 0].mean() + radius
+    for toe in places[is_toe]:
+        heel = places[~is_toe][np.abs(places[~is_toe, 1] - toe[1]).argmin()]
+        yield np.stack([heel, toe]), _ROD_SHARE * radius
 
 
 def _leg_bits(model: mujoco.MjModel, robot: LeggedRobot) -> np.ndarray:

@@ -70,9 +70,9 @@ class RobotTask(Task):
     def mirrored_controller_memory(self, memory: Terms) -> Terms:
         return memory | {"action": memory["action"] @ self._action_mirror}
 
-    def controller_commands(self, memory: Terms, action: jax.Array) -> jax.Array:
-        """What the motors are told. Override this where that depends on the memory too."""
-        return self.motor_commands(action)
+    def controller_commands(self, memory: Terms) -> jax.Array:
+        """What the motors are told, from the next memory, which has the new action."""
+        return self.motor_commands(memory["action"])
 
     def controller_metadata(self) -> dict[str, Any]:
         """What the exported file says of the robot."""
@@ -138,9 +138,9 @@ class RobotTask(Task):
         return world.remember(controller=self.initial_controller_memory())
 
     def act(self, world: World, action: jax.Array, key: jax.Array) -> World:
-        memory = world.memory["controller"]
-        world = world.remember(controller=self.next_controller_memory(memory, action))
-        return self.robot_joints.with_commands(world, self.controller_commands(memory, action))
+        memory = self.next_controller_memory(world.memory["controller"], action)
+        world = world.remember(controller=memory)
+        return self.robot_joints.with_commands(world, self.controller_commands(memory))
 
     def observe(self, world: World, key: jax.Array) -> dict[str, Terms]:
         """Reads every sensor for which the task has left no reading in `memory["sensors"]`."""
@@ -194,15 +194,14 @@ class RobotTask(Task):
             memory = unravel(inputs["memory"])
             groups = self._actor_groups({name: inputs[name] for name in shapes}, memory)
             action = act({group: flatten_terms(terms) for group, terms in groups.items()})
-            commands, modes = self.controller_commands(memory, action), self.joint_actions.modes
+            memory = self.next_controller_memory(memory, action)
+            commands, modes = self.controller_commands(memory), self.joint_actions.modes
             outputs = {OUTPUT_NAMES[self.joint_actions.mode]: commands}
             if self.joint_actions.wheels:
                 outputs = {
                     OUTPUT_NAMES[m]: commands * (modes == m) for m in ("position", "velocity")
                 }
-            return outputs | {
-                "next_memory": ravel_pytree(self.next_controller_memory(memory, action))[0],
-            }
+            return outputs | {"next_memory": ravel_pytree(memory)[0]}
 
         def term_sizes() -> dict[str, int]:
             sizes: dict[str, int] = {}

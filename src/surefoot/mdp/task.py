@@ -204,6 +204,10 @@ class Task(abc.ABC):
         """The `qpos` of a pale copy of the robot, for videos and the viewer to show."""
         return None
 
+    def declare_video_seconds(self) -> float | None:
+        """How long its videos last, where the usual length does not suit."""
+        return None
+
     def adapted_for_video(self) -> Self:
         return self
 

@@ -7,8 +7,8 @@ import numpy as np
 from surefoot.core.files import Record
 from surefoot.mdp.legged import embedded_robot, read_robot
 from surefoot.sim.clips.clip import Clip, Puppet
-from surefoot.sim.clips.flaws import find_flaws, mended
-from surefoot.sim.clips.opening import as_recorded
+from surefoot.sim.clips.flaws import find_flaws
+from surefoot.sim.clips.opening import as_mended, as_recorded
 from surefoot.sim.robots import g1
 from surefoot.viz import portrait
 from surefoot.viz.video.config import FRAMES_PER_SECOND, VideoConfig
@@ -20,7 +20,7 @@ from surefoot.worker.runtime import notice, phase, use_compilation_cache
 def inspect(clip: str, robot: str | None, fps: float | None, video: VideoConfig | None) -> Record:
     puppet = Puppet((read_robot(robot) if robot else embedded_robot(g1.build))[0])
     recorded = as_recorded(clip, puppet, fps)
-    ready = mended(recorded, puppet)
+    ready = as_mended(clip, recorded, puppet)
     flaws = zip(find_flaws(recorded, puppet), find_flaws(ready, puppet), strict=True)
     findings = [
         {

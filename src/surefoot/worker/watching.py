@@ -89,7 +89,10 @@ def _take(
     directory: RunDirectory, config: RunConfig, video: VideoConfig, checkpoint: CheckpointName
 ) -> Take:
     task = config.task
-    steps = video.steps(task.control_dt, task.episode_length) if isinstance(task, Task) else 0
+    steps = 0
+    if isinstance(task, Task):
+        video = dataclasses.replace(video, seconds=video.seconds or task.declare_video_seconds())
+        steps = video.steps(task.control_dt, task.episode_length)
     config = dataclasses.replace(config, task=config.factory.for_showing(steps))
     env, policy, _ = open_policy(directory, config, steps or None, checkpoint)
     if isinstance(env, TaskEnv):

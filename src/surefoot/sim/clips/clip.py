@@ -48,6 +48,8 @@ class Postures(NamedTuple):
     soles: np.ndarray
     """The height of each foot's lowest point."""
     base_frames: np.ndarray
+    quats: np.ndarray
+    """The links' orientations."""
 
 
 class Puppet:
@@ -82,9 +84,10 @@ class Puppet:
             mujoco.mj_kinematics(model, data)
             bottoms = data.geom_xpos[:, 2] - model.geom_size[:, 0]
             soles = [bottoms[own].min() for own in spheres]
-            rows.append((data.xpos[1:].copy(), data.site_xpos[sites], soles, data.xmat[1].copy()))
-        links, places, heights, frames = map(np.array, zip(*rows, strict=True))
-        return Postures(links, places, heights, frames.reshape(-1, 3, 3))
+            base = data.xmat[1].reshape(3, 3)
+            row = data.xpos[1:], data.site_xpos[sites], soles, base, data.xquat[1:]
+            rows.append([np.array(part) for part in row])
+        return Postures(*map(np.array, zip(*rows, strict=True)))
 
 
 def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:

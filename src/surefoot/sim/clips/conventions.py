@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -17,8 +18,8 @@ _FRAME_RATES = (5, 1000)
 _SAMPLES = 200
 # Stored speeds may be smoothed or filtered, but not by as much as the usual frame rates differ.
 _RATE_TOLERANCE = 0.12
-# The mean distance of a link from the nearest stored one, as a share of the standing height.
-_SAME_LINKS = 0.02
+# No link is further from the nearest stored one than this share of the standing height.
+_SAME_LINKS, _METRES_FOR_A_RADIAN = 0.04, 0.3
 # The mean of how far joints are beyond their limits, in rad, at which a clip is not this robot's.
 _FAR_BEYOND_LIMITS = 0.02
 _ONLY_DEGREES = 1.0  # likewise, at which its angles cannot be radians
@@ -58,8 +59,9 @@ def understand(recording: Recording, puppet: Puppet, fps: float | None) -> Clip:
         _require_within_limits(angles, puppet)
         quat = _steadiest(quats, position, angles.values, puppet, rate)
     else:
-        quat, angles = _matching(quats, joints, position, recording.link_positions, puppet)
+        quat, angles = _matching(quats, joints, recording, puppet)
     qpos = np.hstack([position, quat.values, angles.values])
+    qpos[:, BASE_COLUMNS:] = _unwrapped(angles.values, puppet)
     require(
         np.median(puppet.postures(qpos[_some(frames)]).base_frames[:, 2, 2]) > 0.5,
         "the robot lies on its side or its back in most frames, and only motions on the feet can "
@@ -70,6 +72,8 @@ def understand(recording: Recording, puppet: Puppet, fps: float | None) -> Clip:
 
 def _frame_rate(recording: Recording, given: float | None) -> float:
     stated, shown = recording.fps, _rate_of_the_speeds(recording)
+    if stated is not None and not _FRAME_RATES[0] <= stated <= _FRAME_RATES[1]:
+        stated = None  # some tools store the time between frames there
     rate = stated if given is None else given
     if rate is None:
         raise InputError(
@@ -136,27 +140,40 @@ def _joints(recording: Recording, puppet: Puppet) -> Iterator[_Reading]:
 
 def _orders(names: tuple[str, ...], puppet: Puppet) -> Iterator[_Reading]:
     """For each of the robot's joints, its column."""
-
-    def plain(name: str) -> str:
-        return name.lower().removesuffix("_dof").removesuffix("_joint")
-
-    ours, theirs = list(map(plain, puppet.joint_names)), list(map(plain, names))
-    if set(ours) & set(theirs):
-        for name in (name for name in puppet.joint_names if plain(name) not in theirs):
-            raise InputError(
-                f"it names some of the robot's joints, but not {name}. Correct its names, or use a "
-                "clip that was made for this robot."
-            )
-        theirs = theirs[-len(ours) :] if set(ours) == set(theirs[-len(ours) :]) else theirs
-        require(len(theirs) == len(ours), "it has more joint names than joints. Export it again.")
-        yield _Reading(np.array([theirs.index(name) for name in ours]))
+    ours = puppet.joint_names
+    columns = [_column_of(name, names) for name in ours]
+    if None not in columns and len(set(columns)) == len(ours) == len(names):
+        yield _Reading(np.array(columns))
         return
+    unclear = [n for n, c in zip(ours, columns, strict=True) if c is None or columns.count(c) > 1]
+    require(
+        len({re.sub(r"\d+", "", name) for name in names}) <= 1,  # mere numbers say nothing
+        f"it names {len(names)} joints, but not {unclear[0] if unclear else len(ours)}. Give "
+        "them the robot's names, or use a clip that was made for this robot.",
+    )
     yield _Reading(np.arange(len(ours)))
     model, depths = puppet.model, np.zeros(puppet.model.nv, int)
     for dof, parent in enumerate(model.dof_parentid):
         depths[dof] = depths[parent] + 1
     by_depth = np.argsort(depths[-len(ours) :], kind="stable")
     yield _Reading(np.argsort(by_depth), "The joints were in Isaac Lab's breadth-first order.")
+
+
+def _column_of(joint: str, names: tuple[str, ...]) -> int | None:
+    """That of the shortest name which contains the joint's, as in dof_LeftKnee_pos."""
+
+    def letters(name: str) -> str:
+        return re.sub(r"[\W_]", "", name.lower())
+
+    own = letters(joint).removesuffix("joint")
+    fitting = [column for column, name in enumerate(names) if own in letters(name)]
+    return min(fitting, key=lambda column: len(names[column]), default=None)
+
+
+def _unwrapped(angles: np.ndarray, puppet: Puppet) -> np.ndarray:
+    """Without the whole turns that take an angle out of its joint's range."""
+    nearest = np.clip(angles, *puppet.limits.T)
+    return angles - 2 * np.pi * np.round((angles - nearest) / (2 * np.pi))
 
 
 def _excess(angles: _Reading, puppet: Puppet) -> float:
@@ -197,25 +214,29 @@ def _steadiest(
 
 
 def _matching(
-    quats: list[_Reading],
-    joints: list[_Reading],
-    position: np.ndarray,
-    stored: np.ndarray,
-    puppet: Puppet,
+    quats: list[_Reading], joints: list[_Reading], recording: Recording, puppet: Puppet
 ) -> tuple[_Reading, _Reading]:
     """The readings that put the robot's links where the file has links, in whatever order."""
-    frames = _some(len(position))
+    assert recording.link_positions is not None
+    frames, links = _some(len(recording.rows)), puppet.model.jnt_bodyid[1:] - 1
 
     def miss(readings: tuple[_Reading, _Reading]) -> float:
-        qpos = np.hstack([position, *(each.values for each in readings)])[frames]
-        links = puppet.postures(qpos).links[:, np.flatnonzero(puppet.model.body_jntnum[1:])]
-        return float(np.linalg.norm(links[:, :, None] - stored[frames, None], axis=3).min(2).mean())
+        qpos = np.hstack([recording.rows[:, :3], *(each.values for each in readings)])
+        postures, stored = puppet.postures(qpos[frames]), recording.link_positions
+        assert stored is not None
+        gaps = np.linalg.norm(postures.links[:, links, None] - stored[frames, None], axis=3)
+        if recording.link_quats is not None:  # which alone show a wrist's last joints
+            has_w_first = recording.scalar_first != bool(readings[0].note)
+            theirs = np.roll(recording.link_quats[frames], 0 if has_w_first else 1, axis=2)
+            cosines = np.abs(np.einsum("tli,tsi->tls", postures.quats[:, links], theirs))
+            gaps += _METRES_FOR_A_RADIAN * 2 * np.arccos(np.minimum(cosines, 1))
+        return float(gaps.min(2).mean(0).max())
 
     best = min(itertools.product(quats, joints), key=miss)
     require(
         miss(best) < _SAME_LINKS * puppet.standing[2],
-        f"its bodies are {100 * miss(best):.0f} cm from where its angles put this robot's, in any "
-        "usual order of the joints. Use a clip that was made for this robot, or add joint_names.",
+        "its bodies lie far from where its angles put this robot's, in any usual order of the "
+        "joints. Use a clip that was made for this robot, or add joint_names.",
     )
     return best
 

@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from surefoot.core.errors import require
 from surefoot.sim.clips.clip import BASE_COLUMNS, Clip, Puppet, product
 from surefoot.sim.robots.parts import VISUAL_GROUP
 
@@ -14,7 +15,7 @@ _LONGEST_FLIGHT, _SMOOTHING = 1.0, 0.08  # in s
 # Feet that come down with less acceleration than this, in m/s², were floating and not flying.
 _SLOWEST_FALL = 1.5
 # As shares of the standing height.
-_OFF_THE_FLOOR, _OVERLAP = 0.02, 0.01
+_OFF_THE_FLOOR, _OVERLAP, _UNEVEN_FLOOR, _MISPLACED_FLOOR = 0.02, 0.01, 0.2, 0.4
 _BEYOND_A_LIMIT = 0.01
 # In rad/s, as for the G1's knee. MJCF cannot give a joint's own.
 _TOP_SPEED = 20.0
@@ -36,6 +37,12 @@ def mended(clip: Clip, puppet: Puppet) -> Clip:
 
     postures = puppet.postures(qpos)
     floor = _floor_under(postures.soles.min(1), clip.fps)
+    height = puppet.standing[2]
+    require(
+        np.ptp(floor) < _UNEVEN_FLOOR * height and np.abs(floor).max() < _MISPLACED_FLOOR * height,
+        f"its feet stand at heights from {floor.min():.2f} to {floor.max():.2f} m, and only a "
+        "level floor at about 0 can be tracked. Give the base's position in metres, with z up.",
+    )
     qpos[:, 2] -= floor
     note = (
         f"The feet stood {100 * floor.min():+.1f} to {100 * floor.max():+.1f} cm from the floor, "
@@ -92,10 +99,14 @@ def _floor_under(lowest: np.ndarray, fps: float) -> np.ndarray:
         reach = round(seconds * fps)
         return sliding_window_view(np.pad(values, reach, mode="edge"), 2 * reach + 1)
 
+    lowest = np.median(windows(lowest, _SMOOTHING), axis=1)  # so that a glitch is no floor
+    # An arch that is pushed up from below touches the curve everywhere but in flight.
     around = windows(lowest, _LONGEST_FLIGHT)
     arch = _SLOWEST_FALL / 2 * np.linspace(-_LONGEST_FLIGHT, _LONGEST_FLIGHT, around.shape[1]) ** 2
     beneath = (windows((around + arch).min(1), _LONGEST_FLIGHT) - arch).max(1)
-    return windows(beneath, _SMOOTHING).mean(1)
+    (landed,) = np.nonzero(lowest - beneath < 0.002)
+    floor = np.interp(np.arange(len(lowest)), landed, lowest[landed])
+    return windows(floor, _SMOOTHING).mean(1)
 
 
 def _overlaps(clip: Clip, puppet: Puppet) -> Iterator[tuple[float, str]]:

@@ -24,6 +24,7 @@ _CONVERT_A_PICKLE = (
     "d['fps'] as --fps."
 )
 _TOO_LONG = "Cut out the part that you want."
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?[,;\t])")  # and no spreadsheet's error, such as #N/A
 _MJLAB_KEYS = ("joint_pos", "body_pos_w", "body_quat_w")
 _USED_KEYS = (*_MJLAB_KEYS, "qpos", "fps", "joint_names", "joint_vel")
 
@@ -40,6 +41,7 @@ class Recording:
     fps: float | None = None
     joint_names: tuple[str, ...] = ()
     link_positions: np.ndarray | None = None
+    link_quats: np.ndarray | None = None
     joint_speeds: np.ndarray | None = None
 
 
@@ -102,23 +104,31 @@ def _from_arrays(arrays: Mapping[str, np.ndarray], joints: int) -> Recording:
         "or holosoma.",
     )
     rows = numbers(key, None, None)
-    frames, links, speeds = len(rows), None, None
-    if "body_pos_w" in arrays:
-        links = numbers("body_pos_w", frames, None, 3)
-    if rows.shape[1] == joints and key == "joint_pos":
-        require(
-            links is not None and "body_quat_w" in arrays,
-            "it lacks body_pos_w or body_quat_w, so the base's pose is unknown. Export it again.",
-        )
-        assert links is not None
-        rows = np.hstack([links[:, 0], numbers("body_quat_w", frames, None, 4)[:, 0], rows])
-    require(
-        rows.shape[1] == BASE_COLUMNS + joints,
-        f"its {key} has {rows.shape[1]} columns, and the robot has {joints} joints, or "
-        f"{BASE_COLUMNS + joints} columns with its base. Use a clip that was made for this robot.",
+    frames, width = len(rows), BASE_COLUMNS + joints
+    links, quats = (
+        numbers(name, frames, None, size) if name in arrays else None
+        for name, size in (("body_pos_w", 3), ("body_quat_w", 4))
     )
-    if "joint_vel" in arrays:
-        speeds = numbers("joint_vel", frames, None)[:, -joints:]
+    if rows.shape[1] == joints and key == "joint_pos":
+        if links is None or quats is None:
+            raise InputError("it lacks body_pos_w or body_quat_w, for the base. Export it again.")
+        base = int(links.any(axis=(0, 2)).argmax())  # the world may come first
+        rows = np.hstack([links[:, base], quats[:, base], rows])
+    require(
+        links is None or quats is None or links.shape[1] == quats.shape[1],
+        "its body_pos_w and body_quat_w are of different bodies. Export it again.",
+    )
+    require(
+        rows.shape[1] != width + BASE_COLUMNS,
+        f"its {key} has 7 columns more than the robot, as for an object, and the task has no "
+        "objects. To track the robot alone, remove them.",
+    )
+    require(
+        rows.shape[1] == width,
+        f"its {key} has {rows.shape[1]} columns, and the robot has {joints} joints, or "
+        f"{width} columns with its base. Use a clip that was made for this robot.",
+    )
+    speeds = numbers("joint_vel", frames, None)[:, -joints:] if "joint_vel" in arrays else None
     fps = arrays.get("fps")
     require(
         fps is None or (fps.size == 1 and fps.dtype.kind in "fiu"),
@@ -130,6 +140,7 @@ def _from_arrays(arrays: Mapping[str, np.ndarray], joints: int) -> Recording:
         fps=None if fps is None else float(fps.item()),
         joint_names=tuple(np.ravel(arrays.get("joint_names", [])).astype(str).tolist()),
         link_positions=links,
+        link_quats=quats,
         joint_speeds=speeds,
     )
 
@@ -142,9 +153,13 @@ def _from_table(content: bytes, joints: int) -> Recording:
             "it is neither an npz file nor text in UTF-8. Save it as a CSV file in UTF-8."
         ) from None
     require(len(lines) <= _MOST_FRAMES, _too_many(len(lines)))
+    require(
+        max(map(len, lines), default=0) < csv.field_size_limit(),
+        "it has a line that is far longer than a frame. Give each frame a line of its own.",
+    )
     numbered = [(n, line.strip()) for n, line in enumerate(lines, 1) if line.strip(" \t,;")]
-    comments = [line.lstrip("# ") for _, line in numbered if line[0] == "#"]
-    numbered = [(number, line) for number, line in numbered if line[0] != "#"]
+    comments = [line.lstrip("# ") for _, line in numbered if _COMMENT.match(line)]
+    numbered = [(number, line) for number, line in numbered if not _COMMENT.match(line)]
     require(numbered, "it has no rows. Export it again.")
     # Where a comma is the decimal point, spreadsheets separate with semicolons or tabs.
     separator = next((mark for mark in ";\t," if mark in numbered[-1][1]), " ")

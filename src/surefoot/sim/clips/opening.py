@@ -25,26 +25,20 @@ def as_recorded(name: str, puppet: Puppet, fps: float | None) -> Clip:
         return understand(recording, puppet, fps)
 
 
+def as_mended(name: str, recorded: Clip, puppet: Puppet) -> Clip:
+    with naming(name):
+        return mended(recorded, puppet)
+
+
 def open_clip(name: str, puppet: Puppet, fps: float | None) -> Clip:
     """Ready to track. A run's copy is taken as it is, so that no later Surefoot mends it anew."""
     file = Path(name).expanduser()
-    if not (name.endswith(STORED_SUFFIX) and file.is_file()):
-        return mended(as_recorded(name, puppet, fps), puppet)
     with naming(name):
-        stored = read_arrays(file.read_bytes(), _STORED_KEYS)
+        is_kept = name.endswith(STORED_SUFFIX) and file.is_file()
+        stored = read_arrays(file.read_bytes(), _STORED_KEYS) if is_kept else {}
         if len(stored) == len(_STORED_KEYS):
-            require_known_format(stored["format_version"].item(), "it")
-            require(
-                stored["joint_names"].tolist() == puppet.joint_names,
-                "it was kept by a run of another robot. Use a clip that was made for this one.",
-            )
-            rate = stored["fps"].item()
-            require(
-                fps is None or math.isclose(fps, rate),
-                f"it says that it has {rate:g} frames a second, and not {fps}. Leave out --fps.",
-            )
-            return Clip(stored["qpos"], rate, tuple(stored["notes"].tolist()))
-    return mended(as_recorded(name, puppet, fps), puppet)
+            return _from_stored(stored, puppet, fps)
+    return as_mended(name, as_recorded(name, puppet, fps), puppet)
 
 
 def as_stored(clip: Clip, puppet: Puppet) -> bytes:
@@ -58,3 +52,17 @@ def as_stored(clip: Clip, puppet: Puppet) -> bytes:
         notes=np.array(clip.notes, str),
     )
     return content.getvalue()
+
+
+def _from_stored(stored: dict[str, np.ndarray], puppet: Puppet, fps: float | None) -> Clip:
+    require_known_format(stored["format_version"].item(), "it")
+    require(
+        stored["joint_names"].tolist() == puppet.joint_names,
+        "it was kept by a run of another robot. Use a clip that was made for this one.",
+    )
+    rate = stored["fps"].item()
+    require(
+        fps is None or math.isclose(fps, rate),
+        f"it says that it has {rate:g} frames a second, and not {fps}. Leave out --fps.",
+    )
+    return Clip(stored["qpos"], rate, tuple(stored["notes"].tolist()))

@@ -109,11 +109,9 @@ class Go1GetUp(mdp.RobotTask):
     def act(self, world: World, action: jax.Array, key: jax.Array) -> World:
         before, memory = self.body.commands(world), world.memory["controller"]
         is_falling = world.step * self.control_dt < _FALLING_SECONDS
-        target = jnp.where(is_falling, before, self.motor_commands(action))
-        world = world.remember(
-            controller=self.next_controller_memory(memory, jnp.where(is_falling, 0, action)),
-            target_change=target - before,
-        )
+        memory = self.next_controller_memory(memory, jnp.where(is_falling, 0, action))
+        target = jnp.where(is_falling, before, self.controller_commands(memory))
+        world = world.remember(controller=memory, target_change=target - before)
         late = world.memory["latency"] / self.model.opt.timestep
         controls = mdp.delayed(jnp.stack([target, before]), late, self.substeps)
         return self.body.with_commands(world, controls)
@@ -147,7 +145,7 @@ class Go1GetUp(mdp.RobotTask):
     def update(self, world: World, key: jax.Array) -> World:
         # The last substep may still have had part of the old target.
         is_falling = (world.step - 1) * self.control_dt < _FALLING_SECONDS
-        sent = self.motor_commands(world.memory["controller"]["action"])
+        sent = self.controller_commands(world.memory["controller"])
         world = self.body.with_commands(
             world, jnp.where(is_falling, self.body.commands(world), sent)
         )

@@ -88,6 +88,7 @@ class WalkOnGround(WalkController):
             gait_frequency=0.85 * robot.gait_frequency,
             action_scale=1.4 * robot.action_scale,
             push_scale=0.5 * robot.push_scale,
+            lowest_height=min(robot.lowest_height, 0.7),  # or a biped could not step down
         )
 
     @functools.cached_property

@@ -93,11 +93,9 @@ class Walking(WalkOnGround):
         )
 
     def act(self, world: World, action: jax.Array, key: jax.Array) -> World:
-        body, target = self.body, self.motor_commands(action)
-        world = world.remember(
-            controller=self.next_controller_memory(world.memory["controller"], action),
-            target_change=target - body.commands(world),
-        )
+        memory = self.next_controller_memory(world.memory["controller"], action)
+        body, target = self.body, self.controller_commands(memory)
+        world = world.remember(controller=memory, target_change=target - body.commands(world))
         return self.motors.send(world, body, target, key, self.substeps)
 
     def reward_rates(self, world: World, action: jax.Array) -> Terms:
@@ -124,7 +122,7 @@ class Walking(WalkOnGround):
         return {name: rate * self.control_dt for name, rate in rates.items()}
 
     def check_endings(self, world: World) -> Terms:
-        lowest = self.robot.lowest_height * self.body.standing_height
+        lowest = self._stepping_robot.lowest_height * self.body.standing_height
         motion = self.true_motion(world)
         return {
             "tilted": motion.gravity[2] > -self.robot.least_upright,
@@ -160,7 +158,7 @@ class Walking(WalkOnGround):
         if self.ground.terrain.kinds:
             world = self.ground.terrain.follow_course(world, body.position(world))
         # The last substep may still have had part of the old target.
-        target = self.motor_commands(world.memory["controller"]["action"])
+        target = self.controller_commands(world.memory["controller"])
         world = body.with_commands(push.apply(world, draws), target)
         return self._with_readings(world, draws, command).remember(
             feet=world.site_xpos[body.foot_sites]

@@ -78,9 +78,10 @@ class TrackController(mdp.RobotTask):
         step = jnp.minimum(memory["step"] + 1, self.reference.steps + 1)
         return super().next_controller_memory(memory, action) | {"step": step}
 
-    def controller_commands(self, memory: Terms, action: jax.Array) -> jax.Array:
-        targets = self.reference.row(self._targets, memory["step"]) + self.actions.scale * action
-        return jnp.clip(targets, *self._target_limits)
+    def controller_commands(self, memory: Terms) -> jax.Array:
+        targets = self.reference.row(self._targets, memory["step"])
+        targets += self.actions.scale * memory["action"]
+        return jnp.clip(targets, *self.body.joint_limits.T.astype(np.float32))
 
     def controller_metadata(self) -> dict[str, Any]:
         return super().controller_metadata() | {
@@ -99,14 +100,10 @@ class TrackController(mdp.RobotTask):
     def _is_in_a_leg(self) -> np.ndarray:
         return ~np.isin(np.arange(len(self.robot.kp)), self.robot.held)
 
-    @property
-    def _target_limits(self) -> np.ndarray:
-        return self.body.joint_limits.T.astype(np.float32)
-
     @functools.cached_property
     def _targets(self) -> np.ndarray:
         """Those with which the motors alone would follow the clip, if balance were no concern."""
-        body, frames = self.body, jax.tree.map(lambda rows: rows[1:], self.reference.frames)
+        body, frames = self.body, self.reference.frames
         torques = body.kd * frames.qvel[:, body.qvel_index]
         # A leg's load depends on the floor, which is for the policy to learn.
         torques += ~self._is_in_a_leg * frames.holding_torques[:, body.qvel_index]

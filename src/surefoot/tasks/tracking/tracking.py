@@ -23,6 +23,7 @@ _FORGIVEN_SECONDS = 3.0
 _FAILED_TILT, _FAILED_HEIGHT, _FAILED_FOOT = 0.6, 0.25, 0.35
 # The ghost stands to the left by this many times the standing height.
 _GHOST_ASIDE = 1.3
+_LONGEST_VIDEO = 15.0  # in s, unless more is asked for
 
 _PPO = mdp.Recipe(
     30_000_000,
@@ -113,18 +114,15 @@ class Tracking(TrackController):
             controller=world.memory["controller"] | {"step": step},
             first_step=step,
             shift=jnp.zeros(2),
-            target=body.commands(world),
             action_change=jnp.zeros(len(body.joint_names)),
         )
 
     def act(self, world: World, action: jax.Array, key: jax.Array) -> World:
-        memory = world.memory["controller"]
-        target = self.controller_commands(memory, action)
-        world = world.remember(
-            controller=self.next_controller_memory(memory, action),
-            target=target,
-            action_change=self.actions.scale * (action - memory["action"]),
-        )
+        before = world.memory["controller"]
+        memory = self.next_controller_memory(before, action)
+        change = self.actions.scale * (action - before["action"])
+        world = world.remember(controller=memory, action_change=change)
+        target = self.controller_commands(memory)
         return self.motors.send(world, self.body, target, key, self.substeps)
 
     def errors(self, world: World) -> Errors:
@@ -171,7 +169,8 @@ class Tracking(TrackController):
             control_dt=self.control_dt,
         )
         # The last substep may still have had part of the old target.
-        world = body.with_commands(push(world, key), world.memory["target"])
+        target = self.controller_commands(world.memory["controller"])
+        world = body.with_commands(push(world, key), target)
         return world.remember(shift=shift + (offset - shift) * self.control_dt / _FORGIVEN_SECONDS)
 
     def privileged_terms(self, world: World) -> Terms:
@@ -192,8 +191,11 @@ class Tracking(TrackController):
         aside = world.memory["shift"] + np.array([0, _GHOST_ASIDE * self.body.standing_height])
         return self._frame(world).qpos.at[:2].add(aside)
 
+    def declare_video_seconds(self) -> float:
+        return min(self.clip.seconds + 0.5, _LONGEST_VIDEO)
+
     def adapted_for_video(self) -> Self:
-        """The whole clip from its start, with no pushes."""
+        """An episode of the whole clip, with no pushes."""
         length = self.reference.steps + math.ceil(_HOLD_SECONDS / self.control_dt)
         shown = dataclasses.replace(self, push_speed=0.0, episode_length=length)
         object.__setattr__(shown, "_is_shown", True)
