@@ -56,6 +56,11 @@ class Go1WalkStairs(Go1Walk):
     """The curriculum rises while more episodes than this last for each that ends in a fall."""
     rewards: RewardWeights = _CLIMBING
 
+    def declare_recipes(self) -> dict[str, Recipe]:
+        recipes = super().declare_recipes()
+        ppo = dataclasses.replace(recipes["ppo"], steps=8_000_000, evaluations=8)
+        return recipes | {"ppo": ppo}
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Go1WalkStairsBlind(Go1WalkStairs):
@@ -76,4 +81,5 @@ class G1WalkStairs(G1Walk):
 
     def declare_recipes(self) -> dict[str, Recipe]:
         recipes = super().declare_recipes()
-        return recipes | {"ppo": recipes["ppo"].changed(24_000_000)}
+        ppo = dataclasses.replace(recipes["ppo"], steps=18_000_000, evaluations=15)
+        return recipes | {"ppo": ppo}
