@@ -193,6 +193,10 @@ def test_an_hour_is_refused_before_any_of_it_is_parsed(tmp_path):
 def test_the_frame_rate_is_asked_for_and_checked(qpos, tmp_path):
     with pytest.raises(InputError, match="does not say its frame rate"):
         as_recorded(write_csv(tmp_path / "clip.csv", as_rows(qpos)), g1(), None)
+    with pytest.raises(InputError, match="Check --fps"):
+        as_recorded(
+            write_csv(tmp_path / "clip.csv", np.tile(as_rows(qpos[::20]), (99, 1))), g1(), 600
+        )
     np.savez(file := tmp_path / "clip.npz", qpos=qpos, fps=FPS)
     with pytest.raises(InputError, match="Leave out --fps"):
         as_recorded(str(file), g1(), 60)

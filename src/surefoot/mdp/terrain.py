@@ -73,16 +73,18 @@ class Terrain:
         """The chosen kinds by name, in the order of the fields."""
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         known = {name: kind for name, kind in fields.items() if isinstance(kind, TerrainKind)}
-        chosen = {name.lower().replace("-", "_") for name in self.kinds}
+        chosen = set(map(_as_field, self.kinds))
         for name in sorted(chosen - {*known, "all"}):
             raise unknown_name("kind of terrain", name, [*known, "all"], list_all=True)
         return {name: kind for name, kind in known.items() if {name, "all"} & chosen}
 
     def kind(self, name: str) -> tuple[str, TerrainKind]:
         """Its field's name and its settings, whether or not it is in use."""
-        chosen = dataclasses.replace(self, kinds=(name,)).in_use
-        require(len(chosen) == 1, f"Name one kind of terrain, of {', '.join(chosen)}.")
-        return next(iter(chosen.items()))
+        known, own = dataclasses.replace(self, kinds=("all",)).in_use, _as_field(name)
+        require(own != "all", f"Name one kind of terrain, of {', '.join(known)}.")
+        if own not in known:
+            raise unknown_name("kind of terrain", name, known, list_all=True)
+        return own, known[own]
 
     def one_tile(self, kind: str, height: float | None = None) -> Self:
         """That kind alone, at one level. By default, this is 60% as high as the hardest."""
@@ -245,6 +247,10 @@ class Terrain:
                 owners[kind, :, level][on_top] = number
                 planes[kind, level, number] = *slope, block.top[2] - slope @ block.top[:2]
         return owners.reshape(self._grid[0] * _CELLS, -1), planes
+
+
+def _as_field(name: str) -> str:
+    return name.lower().replace("-", "_")
 
 
 def _orientation(block: Block) -> tuple[np.ndarray, np.ndarray]:

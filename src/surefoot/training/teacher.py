@@ -79,7 +79,7 @@ class StoredTeacher:
                 why = f"its {name} is {self._options[name]}, not {options[name]}"
         require(
             why is None,
-            f"The teacher is for another robot: {why}. Name a run of this robot, "
+            f"The teacher is for another robot or other actions: {why}. Name a run of this robot, "
             "with the same options for its motors, its steps and its scan.",
         )
 

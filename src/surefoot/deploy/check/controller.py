@@ -25,8 +25,8 @@ class Controller:
         shapes = {each.name: each.shape for each in self._session.get_inputs()}
         require(
             shapes.keys() >= _NEEDED and "image" not in shapes,
-            f"{file} takes {', '.join(shapes)}, and only walking policies can be checked whose "
-            "inputs are declared sensors, and no images. `surefoot eval` scores any run.",
+            f"{file} takes {', '.join(shapes)}, and `check` takes only walking policies, with "
+            "`command` and no image. `surefoot eval` scores any run.",
         )
         self.inputs = list(shapes)
         self.memory_size = shapes["memory"][1]

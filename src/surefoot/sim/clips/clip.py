@@ -11,6 +11,8 @@ from surefoot.core.errors import require
 from surefoot.sim.robots.legged import LeggedRobot
 
 BASE_COLUMNS = 7
+# In rad/s, as for the G1's knee. MJCF cannot give a joint's own.
+TOP_SPEED = 20.0
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

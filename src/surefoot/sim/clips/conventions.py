@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 
 from surefoot.core.errors import InputError, require
-from surefoot.sim.clips.clip import BASE_COLUMNS, Clip, Puppet, product
+from surefoot.sim.clips.clip import BASE_COLUMNS, TOP_SPEED, Clip, Puppet, product
 from surefoot.sim.clips.formats import Recording
 
 SHORTEST_SECONDS, LONGEST_SECONDS = 0.5, 300.0
@@ -66,6 +66,12 @@ def understand(recording: Recording, puppet: Puppet, fps: float | None) -> Clip:
         np.median(puppet.postures(qpos[_some(frames)]).base_frames[:, 2, 2]) > 0.5,
         "the robot lies on its side or its back in most frames, and only motions on the feet can "
         "be tracked. If it should stand, export the clip with z up.",
+    )
+    fastest = rate * np.abs(np.diff(qpos[:, BASE_COLUMNS:], axis=0)).max(1)
+    require(
+        np.median(fastest) < TOP_SPEED,
+        f"at {rate:g} frames a second, some joint is faster than {TOP_SPEED:g} rad/s in most "
+        "frames, which no robot can follow. Check --fps.",
     )
     return Clip(qpos, rate, tuple(filter(None, (quat.note, angles.note))))
 

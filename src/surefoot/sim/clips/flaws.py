@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from surefoot.core.errors import require
-from surefoot.sim.clips.clip import BASE_COLUMNS, Clip, Puppet, product
+from surefoot.sim.clips.clip import BASE_COLUMNS, TOP_SPEED, Clip, Puppet, product
 from surefoot.sim.robots.parts import VISUAL_GROUP
 
 _LONGEST_FLIGHT, _SMOOTHING = 1.0, 0.08  # in s
@@ -17,8 +17,6 @@ _SLOWEST_FALL = 1.5
 # As shares of the standing height.
 _OFF_THE_FLOOR, _OVERLAP, _UNEVEN_FLOOR, _MISPLACED_FLOOR = 0.02, 0.01, 0.2, 0.4
 _BEYOND_A_LIMIT = 0.01
-# In rad/s, as for the G1's knee. MJCF cannot give a joint's own.
-_TOP_SPEED = 20.0
 
 
 class Flaw(NamedTuple):
@@ -80,8 +78,8 @@ def find_flaws(clip: Clip, puppet: Puppet) -> list[Flaw]:
             f"{names[beyond.max(0).argmax()]}, by {beyond.max():.2f} rad",
         ),
         Flaw(
-            f"Over {_TOP_SPEED:g} rad/s",
-            np.flatnonzero(speeds.max(1) > _TOP_SPEED),
+            f"Over {TOP_SPEED:g} rad/s",
+            np.flatnonzero(speeds.max(1) > TOP_SPEED),
             f"{names[speeds.max(0).argmax()]}, at {speeds.max():.0f} rad/s",
         ),
         Flaw(

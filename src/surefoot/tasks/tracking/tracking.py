@@ -206,7 +206,8 @@ class Tracking(TrackController):
 
     def find_warnings(self) -> Iterator[str]:
         yield from super().find_warnings()
-        yield from (f"The clip: {note[0].lower()}{note[1:]}" for note in self.clip.notes)
+        if self.clip.notes:
+            yield " ".join(["The clip was adjusted.", *self.clip.notes])
 
     def _frame(self, world: World) -> mdp.Frame:
         return self.reference.at(world.memory["controller"]["step"])
