@@ -38,9 +38,10 @@ if TYPE_CHECKING:
     )
     from surefoot.tasks.classic.pendulum import Pendulum
     from surefoot.tasks.locomotion.any_robot import G1Walk, Go2Walk, Walk
+    from surefoot.tasks.locomotion.g1_stairs import G1WalkStairs
     from surefoot.tasks.locomotion.getting_up import Go1GetUp
     from surefoot.tasks.locomotion.go1 import Go1Walk, Go1WalkRough
-    from surefoot.tasks.locomotion.stairs import G1WalkStairs, Go1WalkStairs, Go1WalkStairsBlind
+    from surefoot.tasks.locomotion.stairs import Go1WalkStairs, Go1WalkStairsBlind
     from surefoot.tasks.manipulation.reach import Fr3Reach, Fr3ReachPixels
     from surefoot.tasks.ports.go1_joystick.task import Go1JoystickFlatTerrain
     from surefoot.tasks.tracking.any_robot import G1Track, Track
@@ -69,7 +70,8 @@ _NAMES_BY_MODULE = {
     "tasks.manipulation.reach": ("Fr3Reach", "Fr3ReachPixels"),
     "tasks.locomotion.go1": ("Go1Walk", "Go1WalkRough"),
     "tasks.locomotion.getting_up": ("Go1GetUp",),
-    "tasks.locomotion.stairs": ("G1WalkStairs", "Go1WalkStairs", "Go1WalkStairsBlind"),
+    "tasks.locomotion.g1_stairs": ("G1WalkStairs",),
+    "tasks.locomotion.stairs": ("Go1WalkStairs", "Go1WalkStairsBlind"),
     "tasks.ports.go1_joystick.task": ("Go1JoystickFlatTerrain",),
     "tasks.tracking.any_robot": ("G1Track", "Track"),
     "tasks.classic.pendulum": ("Pendulum",),

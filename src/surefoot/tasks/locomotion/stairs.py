@@ -1,19 +1,16 @@
-"""The walking task on stairs and other terrain."""
+"""The Go1 on stairs and other terrain."""
 
 import dataclasses
 
 from surefoot.mdp import (
-    Boxes,
     Flat,
     Ground,
     HeightScan,
     Recipe,
-    Slopes,
     StairsDown,
     StairsUp,
     Terrain,
 )
-from surefoot.tasks.locomotion.any_robot import G1Walk
 from surefoot.tasks.locomotion.go1 import Go1Walk
 from surefoot.tasks.locomotion.rewards import RewardWeights
 
@@ -30,16 +27,6 @@ _FELT = Ground(
         stairs_down=StairsDown(height=0.16),
     ),
     scan=HeightScan(seen_by="critic"),
-)
-_FOR_A_BIPED = Ground(
-    terrain=Terrain(
-        kinds=_KINDS,
-        stairs_up=StairsUp(height=0.18, tread=(0.27, 0.4)),
-        stairs_down=StairsDown(height=0.18, tread=(0.27, 0.4), share=3.0),
-        slopes=Slopes(height=0.25, share=0.5),
-        boxes=Boxes(height=0.12, share=0.5),
-    ),
-    scan=HeightScan(seen_by="actor", ahead=0.7, behind=0.21, aside=0.14, spacing=0.07),
 )
 
 
@@ -67,19 +54,3 @@ class Go1WalkStairsBlind(Go1WalkStairs):
     """A Unitree Go1 feels its way over stairs. Distil it from Go1WalkStairs, with --teacher."""
 
     ground: Ground = _FELT
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class G1WalkStairs(G1Walk):
-    """A Unitree G1 humanoid walks over stairs, slopes and boxes, which it sees in a height scan."""
-
-    ground: Ground = _FOR_A_BIPED
-    high_steps: bool = True
-    """For stairs: higher and slower steps, a wider range of actions, and gentler pushes."""
-    push_seconds: float = 4.0
-    """The mean time between pushes."""
-
-    def declare_recipes(self) -> dict[str, Recipe]:
-        recipes = super().declare_recipes()
-        ppo = dataclasses.replace(recipes["ppo"], steps=18_000_000, evaluations=15)
-        return recipes | {"ppo": ppo}

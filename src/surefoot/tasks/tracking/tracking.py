@@ -26,22 +26,22 @@ _GHOST_ASIDE = 1.3
 _LONGEST_VIDEO = 15.0  # in s, unless more is asked for
 
 _PPO = mdp.Recipe(
-    30_000_000,
+    8_000_000,
     {
         "worlds": 256,
-        "horizon": 24,
+        "horizon": 16,
         "epochs": 2,
         "discount": 0.975,
         "gae_lambda": 0.9,
-        "target_kl": 0.03,
-        "entropy_bonus": 0.002,
+        "target_kl": 0.045,
+        "entropy_bonus": 0.003,
         "initial_std": 0.25,
         "smoothness": 0.01,
         "actor_layers": (192, 128),
         "critic_layers": (192, 96),
         "activation": "relu",
     },
-    evaluations=15,
+    evaluations=10,
     anneal=True,
 )
 
