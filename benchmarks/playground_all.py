@@ -65,7 +65,7 @@ def main(
         rows.append(row)
     figures = [key for key in ("first_update", "steps_per_second", "ratio") if key in rows[0]]
     medians = {key: statistics.median(row[key] for row in rows if key in row) for key in figures}
-    report(environment="median", **medians)
+    report(environment="median", **{key: round(value, 2) for key, value in medians.items()})
 
 
 if __name__ == "__main__":
