@@ -3,6 +3,7 @@
 import os
 import pickle
 
+import mujoco
 import numpy as np
 import pytest
 from made_clips import FPS, ISAAC_ORDER, as_arrays, as_rows, g1, swaying, write_csv
@@ -11,6 +12,7 @@ from numpy.testing import assert_allclose
 from surefoot import InputError, mdp
 from surefoot.sim.clips.clip import Clip, Puppet, product
 from surefoot.sim.clips.flaws import find_flaws, mended
+from surefoot.sim.clips.footing import holding_torques, planted
 from surefoot.sim.clips.opening import as_recorded, open_clip
 
 BASE = ["x", "y", "z", "qx", "qy", "qz", "qw"]
@@ -261,6 +263,35 @@ def test_mending_puts_the_feet_on_the_floor_and_keeps_a_jump():
     assert np.ptp(postures.feet[:, 0, :2], axis=0).max() < 1e-9
     assert clip.qpos[5, -1] == g1().limits[-1, 1]
     assert ["limits" in clip.notes[0], "floor" in clip.notes[1]] == [True, True]
+
+
+def test_a_foot_that_stands_on_its_toes_is_set_flat_and_a_lifted_one_is_left():
+    qpos = np.tile(g1().standing, (FPS, 1))
+    qpos[:, 7 + names().index("left_ankle_pitch_joint")] += 0.2
+    qpos[:, 13:19] *= 2
+    clip = mended(Clip(qpos, FPS), g1())
+    before, after = (g1().postures(each.qpos) for each in (clip, planted(clip, g1())))
+    assert before.heels[:, 0].min() > 0.025
+    assert_allclose([after.heels[:, 0], after.soles[:, 0]], 0, atol=0.003)
+    assert_allclose(after.feet[:, 1], before.feet[:, 1], atol=0.003)
+
+
+def test_the_holding_torques_are_those_with_which_a_robot_stands():
+    puppet = Puppet(mdp.embedded_robot(mdp.go2.build)[0])
+    clip = Clip(np.tile(puppet.standing, (FPS, 1)), FPS)
+    torques = holding_torques(clip, np.zeros((FPS, puppet.model.nv)), puppet)[0]
+    model = mdp.legged_scene(puppet.robot, mdp.Ground(), timestep=0.002).compile()
+
+    def sag(torques):
+        data = mujoco.MjData(model)
+        data.qpos = puppet.standing
+        for _ in range(500):
+            spring = 20 * (puppet.standing - data.qpos)[7:] - data.qvel[6:]
+            data.qfrc_applied[6:] = torques + spring
+            mujoco.mj_step(model, data)
+        return np.abs(puppet.standing - data.qpos)[7:].max()
+
+    assert sag(torques[6:]) < 0.2 * sag(0)
 
 
 def test_a_kept_clip_is_not_mended_again(qpos, tmp_path):

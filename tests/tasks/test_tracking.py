@@ -82,6 +82,25 @@ def test_with_no_corrections_the_arms_follow_the_clip(env):
     assert np.abs(errors.joints[:, 15:]).mean() < 0.015
 
 
+def test_an_episode_succeeds_a_second_and_a_half_after_the_clip(env, start):
+    world = jax.tree.map(lambda leaf: leaf[0], start[0].episodes.world).remember(first_step=10.0)
+    ends = [dataclasses.replace(world, step=50 * SECONDS - 10 + late) for late in (74, 75)]
+    assert [jax.jit(env.task.check_endings)(end)["success"] for end in ends] == [False, True]
+
+
+def test_only_a_beginner_is_steadied(env, start):
+    world = jax.tree.map(lambda leaf: leaf[0], start[0].episodes.world)
+    world = world.replace(qpos=world.qpos.at[0].add(0.2))
+
+    def pull(level):
+        own = dataclasses.replace(world, curriculum=world.curriculum | {"level": level})
+        return env.task.act(own, jnp.zeros(29), None).qfrc_applied[0]
+
+    beginner, adept = jax.jit(jax.vmap(pull))(jnp.array([0, world.level]))
+    assert beginner < -100
+    assert adept == 0
+
+
 def test_episodes_start_anywhere_and_more_often_before_the_part_that_fails(env):
     reference, keys = env.task.reference, jax.random.split(jax.random.key(0), 2000)
     curriculum, failed = reference.curriculum(), reference.measures(jnp.float32(125), True)

@@ -13,6 +13,7 @@ from surefoot.mdp.curriculum import Curriculum, StepStatistics
 from surefoot.mdp.math import uniforms
 from surefoot.mdp.task import KeptFile
 from surefoot.sim.clips.clip import Clip, Puppet
+from surefoot.sim.clips.footing import holding_torques
 from surefoot.sim.clips.opening import STORED_SUFFIX, as_stored, open_clip
 from surefoot.sim.robots.legged import LeggedRobot
 
@@ -47,7 +48,7 @@ class Frame(NamedTuple):
     feet: Any
     """Likewise for the feet, but with their heights above the floor."""
     holding_torques: Any
-    """What each joint needs for this motion, if the base is held and nothing else is touched."""
+    """What each joint needs to carry the robot in this pose, on the feet that stand."""
 
 
 class Reference:
@@ -73,7 +74,7 @@ class Reference:
         fields = (
             *(qpos, qvel, np.stack([ahead.real, ahead.imag], axis=1), -frames[:, 2]),
             *(np.einsum("tij,ti->tj", frames, qvel[:, :3]), links, feet),
-            _holding_torques(puppet, qpos, qvel),
+            holding_torques(Clip(qpos, 1 / control_dt), qvel, puppet),
         )
         self.frames = Frame(*(field.astype(np.float32) for field in fields))
         self._parts = min(math.ceil(clip.seconds), _MOST_PARTS)
@@ -128,17 +129,6 @@ def _speeds(clip: Clip, model: mujoco.MjModel, times: np.ndarray, span: float) -
         mujoco.mj_differentiatePos(model, row, 2 * span, *ends)
     speeds[-1] = 0
     return speeds
-
-
-def _holding_torques(puppet: Puppet, qpos: np.ndarray, qvel: np.ndarray) -> np.ndarray:
-    """Against gravity and the speeds. A clip's accelerations are too noisy to use."""
-    model, data, torques = puppet.model, puppet.data, np.zeros_like(qvel)
-    for row, data.qpos, data.qvel in zip(torques, qpos, qvel, strict=True):
-        mujoco.mj_kinematics(model, data)
-        mujoco.mj_comPos(model, data)
-        mujoco.mj_comVel(model, data)
-        mujoco.mj_rne(model, data, 0, row)
-    return torques
 
 
 def _turned(points: np.ndarray, turn: np.ndarray) -> np.ndarray:

@@ -52,6 +52,8 @@ class Postures(NamedTuple):
     base_frames: np.ndarray
     quats: np.ndarray
     """The links' orientations."""
+    heels: np.ndarray
+    """How far each sole's highest point is above its lowest."""
 
 
 class Puppet:
@@ -67,6 +69,8 @@ class Puppet:
         )
         self.joint_names = [model.joint(joint).name for joint in range(1, model.njnt)]
         self.limits = np.where(model.jnt_limited[1:, None], model.jnt_range[1:], (-np.inf, np.inf))
+        owners = np.array([model.geom(geom).name.partition("/")[0] for geom in range(model.ngeom)])
+        self.spheres = [np.flatnonzero(owners == foot) for foot in robot.feet]
         self.data = mujoco.MjData(model)
 
     @functools.cached_property
@@ -80,14 +84,14 @@ class Puppet:
     def postures(self, qpos: np.ndarray) -> Postures:
         model, data, feet = self.model, self.data, self.robot.feet
         sites = [model.site(foot).id for foot in feet]
-        owners = np.array([model.geom(geom).name.partition("/")[0] for geom in range(model.ngeom)])
-        spheres, rows = [np.flatnonzero(owners == foot) for foot in feet], []
+        rows = []
         for data.qpos in qpos:
             mujoco.mj_kinematics(model, data)
             bottoms = data.geom_xpos[:, 2] - model.geom_size[:, 0]
-            soles = [bottoms[own].min() for own in spheres]
+            soles = [bottoms[own].min() for own in self.spheres]
+            heels = [np.ptp(bottoms[own]) for own in self.spheres]
             base = data.xmat[1].reshape(3, 3)
-            row = data.xpos[1:], data.site_xpos[sites], soles, base, data.xquat[1:]
+            row = data.xpos[1:], data.site_xpos[sites], soles, base, data.xquat[1:], heels
             rows.append([np.array(part) for part in row])
         return Postures(*map(np.array, zip(*rows, strict=True)))
 

@@ -11,6 +11,7 @@ from surefoot.core.run_directory import FORMAT_VERSION, require_known_format
 from surefoot.sim.clips.clip import Clip, Puppet
 from surefoot.sim.clips.conventions import understand
 from surefoot.sim.clips.flaws import mended
+from surefoot.sim.clips.footing import planted
 from surefoot.sim.clips.formats import read_arrays, read_recording
 from surefoot.sim.robots.reading.source import naming
 
@@ -27,7 +28,7 @@ def as_recorded(name: str, puppet: Puppet, fps: float | None) -> Clip:
 
 def as_mended(name: str, recorded: Clip, puppet: Puppet) -> Clip:
     with naming(name):
-        return mended(recorded, puppet)
+        return planted(mended(recorded, puppet), puppet)
 
 
 def open_clip(name: str, puppet: Puppet, fps: float | None) -> Clip:

@@ -4,8 +4,12 @@ import dataclasses
 import functools
 from pathlib import Path
 
+import numpy as np
+
 from surefoot import mdp
 from surefoot.tasks.tracking.tracking import Tracking
+
+_STEPS_FOR_A_SECOND, _MOST_STEPS = 10_000_000, 42_000_000
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -26,6 +30,16 @@ class Track(Tracking):
     @property
     def clip(self) -> mdp.Clip:
         return self._opened_clip[0]
+
+    def declare_recipes(self) -> dict[str, mdp.Recipe]:
+        """Each second of footwork is a balancing act of its own to learn."""
+        recipes = super().declare_recipes()
+        if not self.clip_file and type(self).clip is Track.clip:  # as for --help
+            return recipes
+        ppo, feet = recipes["ppo"], self.reference.frames.feet
+        lifted = np.ptp(feet[..., 2], axis=1) > 0.05 * self.body.standing_height
+        steps = ppo.steps + _STEPS_FOR_A_SECOND * round(lifted.sum() * self.control_dt)
+        return recipes | {"ppo": ppo.changed(min(steps, _MOST_STEPS))}
 
     def declare_files(self) -> dict[str, str | Path | mdp.KeptFile]:
         files: dict[str, str | Path | mdp.KeptFile] = {}
@@ -55,3 +69,11 @@ class G1Track(Track):
 
     def _embedded(self) -> tuple[mdp.LeggedRobot, mdp.KeptFile]:
         return mdp.embedded_robot(mdp.g1.build)
+
+    @property
+    def _tuned_robot(self) -> mdp.LeggedRobot:
+        """With the ankles' gains for walking, it could balance only by shuffling its feet."""
+        robot = self.robot
+        is_ankle = ["ankle_pitch" in name for name in robot.motor_names()]
+        kp, kd = np.where(is_ankle, [[110.0], [4.0]], [robot.kp, robot.kd]).tolist()
+        return dataclasses.replace(robot, kp=tuple(kp), kd=tuple(kd))

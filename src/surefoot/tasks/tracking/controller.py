@@ -12,10 +12,11 @@ import numpy as np
 from surefoot import mdp
 from surefoot.mdp import Terms, World
 
-# An action of 1 moves a target from the clip's by these shares of the robot's action scale.
-_LEG_REACH, _OTHER_REACH = 0.75, 0.25
+# An action of 1 moves a target from the clip's by these shares of the robot's action scale:
+# for the joints that swing a leg forward, for its others, and for the rest.
+_SWING_REACH, _SIDE_REACH, _OTHER_REACH = 0.625, 0.44, 0.25
 # The actor is shown the clip at these times ahead, and clocks with these periods, in s.
-_LOOK_AHEAD = (0.0, 0.2, 0.4)
+_LOOK_AHEAD = (0.0, 0.3)
 _CLOCK_PERIODS = np.array([1.0, 2.0, 4.0, 8.0, 16.0])
 
 
@@ -47,8 +48,10 @@ class TrackController(mdp.RobotTask):
         return mdp.Reference(self.clip, self.robot, self.control_dt, lag=self.timestep)
 
     def declare_actions(self) -> mdp.JointActions:
-        actions = mdp.legged_actions(self.motors.with_gains(self.robot))
-        scale = actions.each("scale") * np.where(self._is_in_a_leg, _LEG_REACH, _OTHER_REACH)
+        actions = mdp.legged_actions(self.motors.with_gains(self._tuned_robot))
+        swings = np.array(self.robot.pose_weights) < 1
+        legs = np.where(swings, _SWING_REACH, _SIDE_REACH)
+        scale = actions.each("scale") * np.where(self._is_in_a_leg, legs, _OTHER_REACH)
         return dataclasses.replace(actions, scale=scale, held=(), mirror=None)
 
     def declare_sensors(self) -> dict[str, mdp.Sensor]:
@@ -69,7 +72,10 @@ class TrackController(mdp.RobotTask):
             "joint_vel": sensors["joint_vel"] - row(frames.qvel[:, body.qvel_index]),
         }
         added = {name: sensors[name] for name in sensors if name not in terms}
-        return terms | {"last_action": memory["action"], "clip": row(self._cues)} | added
+        # The other joints follow the clip by themselves, and more inputs would slow the learning.
+        legs = np.flatnonzero(self._is_in_a_leg)
+        terms["joint_vel"] = terms["joint_vel"][legs]
+        return terms | {"last_action": memory["action"][legs], "clip": row(self._cues)} | added
 
     def initial_controller_memory(self) -> Terms:
         return super().initial_controller_memory() | {"step": jnp.zeros(())}
@@ -97,6 +103,10 @@ class TrackController(mdp.RobotTask):
         return jnp.arctan2(*mdp.heading_of(self.body.orientation(world))[::-1])
 
     @property
+    def _tuned_robot(self) -> mdp.LeggedRobot:
+        return self.robot
+
+    @property
     def _is_in_a_leg(self) -> np.ndarray:
         return ~np.isin(np.arange(len(self.robot.kp)), self.robot.held)
 
@@ -105,8 +115,7 @@ class TrackController(mdp.RobotTask):
         """Those with which the motors alone would follow the clip, if balance were no concern."""
         body, frames = self.body, self.reference.frames
         torques = body.kd * frames.qvel[:, body.qvel_index]
-        # A leg's load depends on the floor, which is for the policy to learn.
-        torques += ~self._is_in_a_leg * frames.holding_torques[:, body.qvel_index]
+        torques += frames.holding_torques[:, body.qvel_index]
         return (frames.qpos[:, body.qpos_index] + torques / body.kp).astype(np.float32)
 
     @functools.cached_property
@@ -119,5 +128,10 @@ class TrackController(mdp.RobotTask):
             for seconds in _LOOK_AHEAD
         ]
         angles = 2 * np.pi * self.control_dt * steps[:, None] / _CLOCK_PERIODS
-        cues = frames.qpos[:, self.body.qpos_index], *ahead, np.sin(angles), np.cos(angles)
+        cues = (
+            frames.qpos[:, self.body.qpos_index][:, self._is_in_a_leg],
+            *ahead,
+            np.sin(angles),
+            np.cos(angles),
+        )
         return np.hstack(cues, dtype=np.float32)

@@ -28,13 +28,15 @@ class TrackWeights:
     """Having each foot at the clip's place and height."""
     tilt: float = 1.0
     """Leaning as the clip does."""
-    heading: float = 1.0
+    heading: float = 1.5
     """Facing as the clip does."""
     velocity: float = 1.0
     """Moving the base as the clip does."""
     path: float = 1.5
     """Having travelled as the clip did, over the last few seconds."""
-    power: float = -0.3
+    help: float = -15.0
+    """The pull of the spring that steadies a beginner, as a share of the robot's weight."""
+    power: float = -0.6
     """Mechanical power, in W for each N of the robot's weight."""
     action_rate: float = -0.3
     """Changes of the corrections to the clip's angles."""

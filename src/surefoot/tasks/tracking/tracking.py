@@ -21,23 +21,25 @@ _HOLD_SECONDS = 1.5
 _FORGIVEN_SECONDS = 3.0
 # It has failed at this tilt from the clip's, or this share of its height from the clip's heights.
 _FAILED_TILT, _FAILED_HEIGHT, _FAILED_FOOT = 0.6, 0.25, 0.35
+# The helping spring starts twice as stiff as gravity topples, and is gone at this level.
+_STEADYING, _UNHELPED_LEVEL = 2 * 9.81, 0.7
 # The ghost stands to the left by this many times the standing height.
 _GHOST_ASIDE = 1.3
 _LONGEST_VIDEO = 15.0  # in s, unless more is asked for
 
 _PPO = mdp.Recipe(
-    8_000_000,
+    12_000_000,
     {
         "worlds": 256,
         "horizon": 16,
         "epochs": 2,
-        "discount": 0.975,
+        "discount": 0.98,
         "gae_lambda": 0.9,
         "target_kl": 0.045,
-        "entropy_bonus": 0.003,
-        "initial_std": 0.25,
+        "entropy_bonus": 0.0005,
+        "initial_std": 0.16,
         "smoothness": 0.01,
-        "actor_layers": (192, 128),
+        "actor_layers": (128, 128),
         "critic_layers": (192, 96),
         "activation": "relu",
     },
@@ -57,12 +59,12 @@ class Tracking(TrackController):
     push_seconds: float = 4.0
     """The mean time between pushes."""
     curriculum: bool = True
-    """Start without noise, pushes and randomization, and bring them in as the policy copes."""
+    """Start with a steadying spring, and trade it for noise, pushes and randomization in time."""
     lasting_per_fall: float = 1.0
     """The curriculum rises while more episodes than this last for each that ends in a fall."""
     rewards: TrackWeights = dataclasses.field(default_factory=TrackWeights)
 
-    fields = ("xpos", "site_xpos", "actuator_force")
+    fields = ("xpos", "site_xpos", "actuator_force", "qfrc_applied")
     _is_shown = False
 
     def __post_init__(self) -> None:
@@ -93,7 +95,7 @@ class Tracking(TrackController):
         world = super().reset(mdp.eased(world), bias_key)
         step = self.reference.draw_start(start_key, world.curriculum["failure_rates"])
         step = jnp.zeros(()) if self._is_shown else step
-        spread = 0.0 if self.robot.passive_pose else 0.05  # which would tear a closed chain open
+        spread = 0.0 if self.robot.passive_pose else 0.03  # which would tear a closed chain open
         draws = mdp.uniforms(
             key,
             pose=(np.full(len(body.joint_names), -spread), spread),
@@ -101,7 +103,9 @@ class Tracking(TrackController):
             latency=(0, self.max_latency),
         )
         frame = self.reference.at(step)
-        qpos = frame.qpos.at[body.qpos_index].add(draws["pose"]).at[2].add(0.005)
+        # A real robot may start from the clip's own first pose, whose feet were not yet set flat.
+        slack = jnp.where(step > 0, 1, 1 + 4 * world.level)
+        qpos = frame.qpos.at[body.qpos_index].add(slack * draws["pose"]).at[2].add(slack * 0.004)
         # A real robot stands still when its clip begins.
         qvel = jnp.where(step > 0, frame.qvel, 0).at[:6].add(world.level * draws["velocity"])
         world = world.replace(
@@ -121,7 +125,7 @@ class Tracking(TrackController):
         before = world.memory["controller"]
         memory = self.next_controller_memory(before, action)
         change = self.actions.scale * (action - before["action"])
-        world = world.remember(controller=memory, action_change=change)
+        world = self._steadied(world).remember(controller=memory, action_change=change)
         target = self.controller_commands(memory)
         return self.motors.send(world, self.body, target, key, self.substeps)
 
@@ -132,6 +136,7 @@ class Tracking(TrackController):
         """The weighted terms, for each second. Extend this to add one on the same footing."""
         terms = tracking_terms(self.errors(world), self.body.standing_height) | {
             "power": self._power(world) / self.body.weight,
+            "help": jnp.linalg.norm(world.qfrc_applied[:2]) / self.body.weight,
             "action_rate": mdp.squared_norm(world.memory["action_change"]),
         }
         return {name: getattr(self.rewards, name) * term for name, term in terms.items()}
@@ -146,11 +151,11 @@ class Tracking(TrackController):
             "tilted": jnp.linalg.norm(errors.gravity) > _FAILED_TILT,
             "wrong_height": jnp.abs(errors.height) > _FAILED_HEIGHT * height,
             "foot_astray": jnp.abs(errors.feet[:, 2]).max() > _FAILED_FOOT * height,
-        } | {"success": self._seconds_left(world) <= 0}
+        } | {"success": self._steps_left(world) <= 0}
 
     def measure(self, world: World) -> dict[str, jax.Array | tuple[jax.Array, jax.Array]]:
         errors, failed = self.errors(world), jnp.asarray(self.failed(world))
-        ended = failed | (self._seconds_left(world) <= 0) | (world.step == self.episode_length)
+        ended = failed | (self._steps_left(world) <= 0) | (world.step == self.episode_length)
         return {
             "body_error": errors.mean_link,
             "joint_error": jnp.abs(errors.joints).mean(),
@@ -181,7 +186,8 @@ class Tracking(TrackController):
             "height": errors.height,
             "feet": errors.feet,
             "drift": errors.drift,
-            "seconds_left": jnp.minimum(self._seconds_left(world), 2 * _HOLD_SECONDS),
+            "steps_left": jnp.minimum(self._steps_left(world), 2 * self._hold_steps),
+            "level": jnp.asarray(world.level),
             "latency": world.memory["latency"],
             "friction": friction[body.foot_geoms[0], 0],
             "base_mass": world.parameters.get("body_mass", self.model.body_mass)[body.trunk],
@@ -196,7 +202,7 @@ class Tracking(TrackController):
 
     def adapted_for_video(self) -> Self:
         """An episode of the whole clip, with no pushes."""
-        length = self.reference.steps + math.ceil(_HOLD_SECONDS / self.control_dt)
+        length = self.reference.steps + self._hold_steps
         shown = dataclasses.replace(self, push_speed=0.0, episode_length=length)
         object.__setattr__(shown, "_is_shown", True)
         return shown
@@ -209,12 +215,28 @@ class Tracking(TrackController):
         if self.clip.notes:
             yield " ".join(["The clip was adjusted.", *self.clip.notes])
 
+    def _steadied(self, world: World) -> World:
+        """Pull the base towards the clip's path, less and less as the curriculum rises.
+
+        A beginner that topples within a second learns little of the clip, or of balance.
+        """
+        body, frame = self.body, self._frame(world)
+        offset = body.position(world)[:2] - frame.qpos[:2] - world.memory["shift"]
+        speed, rate = world.qvel[:2] - frame.qvel[:2], math.sqrt(_STEADYING / body.standing_height)
+        share = jnp.maximum(0, 1 - world.level / _UNHELPED_LEVEL)
+        force = -share * body.mass * rate * (rate * offset + speed)
+        return world.replace(qfrc_applied=world.qfrc_applied.at[:2].set(force))
+
     def _frame(self, world: World) -> mdp.Frame:
         return self.reference.at(world.memory["controller"]["step"])
 
-    def _seconds_left(self, world: World) -> jax.Array:
-        steps = self.reference.steps - world.memory["first_step"] - world.step
-        return steps * self.control_dt + _HOLD_SECONDS
+    @property
+    def _hold_steps(self) -> int:
+        return round(_HOLD_SECONDS / self.control_dt)
+
+    def _steps_left(self, world: World) -> jax.Array:
+        """Not seconds, whose last one XLA may round to either side of 0 in each of its uses."""
+        return self.reference.steps + self._hold_steps - world.memory["first_step"] - world.step
 
     def _power(self, world: World) -> jax.Array:
         return jnp.abs(self.body.torques(world) * self.body.joint_vel(world)).sum()
