@@ -3,10 +3,11 @@
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import tyro
 
+from surefoot.app.api.choices import given
 from surefoot.app.api.run import Run
 from surefoot.app.cluster.config import Cluster
 from surefoot.core.options import convert
@@ -51,10 +52,10 @@ def robot_option(robot: str | None) -> dict[str, str]:
     return {"task.robot_file": str(Path(robot).absolute()) if Path(robot).exists() else robot}
 
 
-def clip_options(clip: Path | None, fps: float | None) -> dict[str, str | float]:
+def clip_options(clip: Path | None, fps: float | None) -> dict[str, Any]:
     """Likewise for --clip and --fps."""
     file = {} if clip is None else {"task.clip_file": str(clip.expanduser().absolute())}
-    return {**file, **({} if fps is None else {"task.fps": fps})}
+    return file | given(**{"task.fps": fps})
 
 
 def print_note(text: str) -> None:

@@ -69,7 +69,7 @@ class G1WalkStairs(G1Walk):
         robot = self._stepping_robot
         phases = memory["phase"] + _MOTORS_LAG * robot.gait_frequency + np.array(robot.foot_phases)
         swings = jnp.sin(np.pi * jnp.minimum(phases % 1 / robot.swing_share, 1))
-        lift = jnp.outer(swings, _LIFT).ravel()
+        lift = (swings[:, None] * _LIFT).ravel()
         return self.motor_commands(memory["action"] + lift / self.actions.scale)
 
     def reward_rates(self, world: World, action: jax.Array) -> Terms:

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -45,7 +45,7 @@ class Walking(WalkOnGround):
     """The curriculum rises while more episodes than this last for each that ends in a fall."""
     rewards: RewardWeights = dataclasses.field(default_factory=RewardWeights)
 
-    fields = ("site_xpos", "actuator_force")
+    fields: ClassVar[tuple[str, ...]] = ("site_xpos", "actuator_force")
     _touring = _steered = False
 
     def __post_init__(self) -> None:

@@ -14,10 +14,12 @@ from surefoot.mdp import Terms, World
 
 # An action of 1 moves a target from the clip's by these shares of the robot's action scale:
 # for the joints that swing a leg forward, for its others, and for the rest.
-_SWING_REACH, _SIDE_REACH, _OTHER_REACH = 0.625, 0.44, 0.25
+_SWING_REACH, _SIDE_REACH, _OTHER_REACH = 0.625, 0.44, 0.15
 # The actor is shown the clip at these times ahead, and clocks with these periods, in s.
 _LOOK_AHEAD = (0.0, 0.3)
 _CLOCK_PERIODS = np.array([1.0, 2.0, 4.0, 8.0, 16.0])
+# To be ready for a walker's payloads, it would have to give up the clip's poses.
+_RANDOMIZATION = mdp.Randomization(payload=(-0.03, 0.08))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -29,7 +31,7 @@ class TrackController(mdp.RobotTask):
     max_latency: float = 0.02
     """Each episode's motors obey up to this late, in s."""
     motors: mdp.Motors = dataclasses.field(default_factory=mdp.Motors)
-    randomization: mdp.Randomization = dataclasses.field(default_factory=mdp.Randomization)
+    randomization: mdp.Randomization = _RANDOMIZATION
 
     @property
     @abc.abstractmethod

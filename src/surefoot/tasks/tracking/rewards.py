@@ -20,7 +20,7 @@ class TrackWeights:
 
     alive: float = 1.0
     """Not having fallen."""
-    links: float = 3.0
+    links: float = 5.0
     """Having each link where the clip has it, as seen from the base."""
     joints: float = 1.0
     """Having the clip's joint angles."""
@@ -34,6 +34,8 @@ class TrackWeights:
     """Moving the base as the clip does."""
     path: float = 1.5
     """Having travelled as the clip did, over the last few seconds."""
+    slip: float = -3.0
+    """Feet moving along the floor, in m/s."""
     help: float = -15.0
     """The pull of the spring that steadies a beginner, as a share of the robot's weight."""
     power: float = -0.6

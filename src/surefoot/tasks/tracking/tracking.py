@@ -28,7 +28,7 @@ _GHOST_ASIDE = 1.3
 _LONGEST_VIDEO = 15.0  # in s, unless more is asked for
 
 _PPO = mdp.Recipe(
-    12_000_000,
+    11_000_000,
     {
         "worlds": 256,
         "horizon": 16,
@@ -38,7 +38,7 @@ _PPO = mdp.Recipe(
         "target_kl": 0.045,
         "entropy_bonus": 0.0005,
         "initial_std": 0.16,
-        "smoothness": 0.01,
+        "smoothness": 0.02,
         "actor_layers": (128, 128),
         "critic_layers": (192, 96),
         "activation": "relu",
@@ -54,7 +54,7 @@ class Tracking(TrackController):
 
     body_collisions: bool = False
     """Every link meets the floor, and the legs each other. Otherwise only the feet collide."""
-    push_speed: float = 1.0
+    push_speed: float = 0.7
     """A push adds up to this much horizontal speed, in m/s, times the robot's push_scale."""
     push_seconds: float = 4.0
     """The mean time between pushes."""
@@ -118,6 +118,7 @@ class Tracking(TrackController):
             controller=world.memory["controller"] | {"step": step},
             first_step=step,
             shift=jnp.zeros(2),
+            feet=jnp.zeros((len(body.foot_sites), 2)),
             action_change=jnp.zeros(len(body.joint_names)),
         )
 
@@ -135,6 +136,7 @@ class Tracking(TrackController):
     def reward_rates(self, world: World, action: jax.Array) -> Terms:
         """The weighted terms, for each second. Extend this to add one on the same footing."""
         terms = tracking_terms(self.errors(world), self.body.standing_height) | {
+            "slip": self._slip(world),
             "power": self._power(world) / self.body.weight,
             "help": jnp.linalg.norm(world.qfrc_applied[:2]) / self.body.weight,
             "action_rate": mdp.squared_norm(world.memory["action_change"]),
@@ -176,7 +178,10 @@ class Tracking(TrackController):
         # The last substep may still have had part of the old target.
         target = self.controller_commands(world.memory["controller"])
         world = body.with_commands(push(world, key), target)
-        return world.remember(shift=shift + (offset - shift) * self.control_dt / _FORGIVEN_SECONDS)
+        return world.remember(
+            shift=shift + (offset - shift) * self.control_dt / _FORGIVEN_SECONDS,
+            feet=world.site_xpos[body.foot_sites, :2],
+        )
 
     def privileged_terms(self, world: World) -> Terms:
         errors, body = self.errors(world), self.body
@@ -237,6 +242,13 @@ class Tracking(TrackController):
     def _steps_left(self, world: World) -> jax.Array:
         """Not seconds, whose last one XLA may round to either side of 0 in each of its uses."""
         return self.reference.steps + self._hold_steps - world.memory["first_step"] - world.step
+
+    def _slip(self, world: World) -> jax.Array:
+        feet = world.site_xpos[self.body.foot_sites]
+        speeds = jnp.linalg.norm(feet[:, :2] - world.memory["feet"], axis=1) / self.control_dt
+        is_down = feet[:, 2] < self.body.foot_radii + 0.01 * self.body.standing_height
+        # An episode's first step has no earlier place of the feet to compare with.
+        return jnp.where(is_down & (world.step > 1), speeds, 0).sum()
 
     def _power(self, world: World) -> jax.Array:
         return jnp.abs(self.body.torques(world) * self.body.joint_vel(world)).sum()
