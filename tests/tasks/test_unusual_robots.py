@@ -117,7 +117,8 @@ def test_with_body_collisions_it_stands_on_its_feet_alone_and_lies_on_its_body(k
     task = kind(body_collisions=True)
     model, body = task.model, task.body
     data = mujoco.MjData(model)
-    data.qpos[2], data.qpos[body.qpos_index] = body.standing_height - 0.005, body.default_pose
+    sunk = 0.22 * body.foot_radii[0]  # 5 mm for the Go1, and short of the rods in a flat foot
+    data.qpos[2], data.qpos[body.qpos_index] = body.standing_height - sunk, body.default_pose
     mujoco.mj_forward(model, data)
     assert set(data.contact.geom.max(1)) == set(body.foot_geoms)
     assert not model.geom_bodyid[data.contact.geom.min(1)].any()

@@ -104,7 +104,7 @@ class Tracking(TrackController):
         )
         frame = self.reference.at(step)
         # A real robot may start from the clip's own first pose, whose feet were not yet set flat.
-        slack = jnp.where(step > 0, 1, 1 + 4 * world.level)
+        slack = jnp.where((step > 0) | self._is_shown, 1, 1 + 4 * world.level)
         qpos = frame.qpos.at[body.qpos_index].add(slack * draws["pose"]).at[2].add(slack * 0.004)
         # A real robot stands still when its clip begins.
         qvel = jnp.where(step > 0, frame.qvel, 0).at[:6].add(world.level * draws["velocity"])
