@@ -20,6 +20,8 @@ from surefoot.deploy.export import to_model
 from surefoot.envs.task_env import TaskEnv
 from surefoot.sim.clips.clip import Puppet
 from surefoot.training.config import new_config
+from surefoot.viz.ghost import Ghost
+from surefoot.viz.live.session import Session
 from surefoot.viz.video.config import VideoConfig
 from surefoot.viz.video.recording import record
 
@@ -188,3 +190,14 @@ def test_inspect_films_a_clip_and_lists_its_flaws(tmp_path):
     assert "Feet float       frames 0-30" in result.stdout, result.stderr
     assert "After mending: never" in result.stdout
     assert (tmp_path / "high-clip.mp4").stat().st_size > 1000
+
+
+def test_the_viewer_gets_the_ghosts_shapes(env, policy):
+    from surefoot.viz.live.viewer import _extra_geoms
+
+    task = env.task.adapted_for_play()
+    shown = Session(TaskEnv(task, 1), policy, seed=0).step()
+    geoms = list(_extra_geoms(shown, Ghost(task.build().compile())))
+    middle = np.mean([geom.pos for geom in geoms], axis=0)
+    assert len(geoms) > 20
+    assert middle[1] == pytest.approx(1.3 * task.body.standing_height, abs=0.05)

@@ -138,8 +138,8 @@ def _clip(groups: list[_Group]) -> Iterator[Markup]:
         return
     yield tag("h2", "Where in the clip it fails")
     if any(rate for line in lines for _, rate in line.points):
-        title = "Failures a second, by the time in the clip, wherever an episode got to"
-        yield tag("div", line_chart(title, lines, width=500), class_="charts large")
+        title = "Failures a second, by seconds into the clip, in the parts that episodes reached"
+        yield tag("div", line_chart(title, lines, width=1000), class_="charts large")
     else:
         yield tag("p", "Nowhere: no episode of the evaluation failed.")
 
