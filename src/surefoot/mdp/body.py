@@ -10,7 +10,7 @@ from surefoot.core.errors import require
 from surefoot.mdp.actions import JointActions
 from surefoot.mdp.math import to_local
 from surefoot.mdp.world import World
-from surefoot.sim.robots.legged import LeggedRobot
+from surefoot.sim.robots.legged import LeggedRobot, foot_of
 
 _SCALAR_JOINTS = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
 _UNLIMITED = 1e9  # JSON has no infinity
@@ -45,6 +45,10 @@ class Joints:
     def torques(self, world: World) -> jax.Array:
         """This needs "actuator_force" among the task's `fields`."""
         return world.actuator_force[self.motor_index]
+
+    def power(self, world: World) -> jax.Array:
+        """The motors' mechanical power, in W. Braking counts too."""
+        return jnp.abs(self.torques(world) * self.joint_vel(world)).sum()
 
     def commands(self, world: World) -> jax.Array:
         return world.ctrl[self.motor_index]
@@ -129,11 +133,6 @@ class Body(Joints):
         return world.replace(
             qpos=qpos.at[self.qpos_index].set(joint_pos), qvel=qvel.at[self.qvel_index].set(0)
         )
-
-
-def foot_of(geom: str) -> str:
-    """A foot's geoms are named FOOT or FOOT/N."""
-    return geom.partition("/")[0]
 
 
 def _as_index(addresses: np.ndarray) -> slice | np.ndarray:

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import mujoco
 import numpy as np
 
-from surefoot.mdp.body import foot_of
-from surefoot.sim.robots.legged import LeggedRobot
+from surefoot.sim.robots.legged import LeggedRobot, foot_of
 from surefoot.sim.robots.parts import MARKER_GROUP, VISUAL_GROUP
 
 _Geom = mujoco.mjtGeom

@@ -7,13 +7,13 @@ import mujoco
 
 from surefoot.mdp.actions import JointActions
 from surefoot.mdp.actuators import Motors
-from surefoot.mdp.body import Body, foot_of
+from surefoot.mdp.body import Body
 from surefoot.mdp.collisions import add_body_collisions
 from surefoot.mdp.ground import Ground
 from surefoot.mdp.randomization import Randomization
 from surefoot.mdp.sensors import MIRROR_ROTATION, MIRROR_VECTOR, Sensor
 from surefoot.mdp.task import KeptFile
-from surefoot.sim.robots.legged import LeggedRobot, mirror_matrix
+from surefoot.sim.robots.legged import LeggedRobot, foot_of, mirror_matrix
 from surefoot.sim.robots.reading.inference import infer
 from surefoot.sim.robots.reading.opening import as_stored, open_robot
 from surefoot.sim.robots.reading.sheet import Sheet

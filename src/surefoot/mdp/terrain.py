@@ -71,16 +71,14 @@ class Terrain:
     @functools.cached_property
     def in_use(self) -> dict[str, TerrainKind]:
         """The chosen kinds by name, in the order of the fields."""
-        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        known = {name: kind for name, kind in fields.items() if isinstance(kind, TerrainKind)}
-        chosen = set(map(_as_field, self.kinds))
+        known, chosen = self._known, set(map(_as_field, self.kinds))
         for name in sorted(chosen - {*known, "all"}):
             raise unknown_name("kind of terrain", name, [*known, "all"], list_all=True)
         return {name: kind for name, kind in known.items() if {name, "all"} & chosen}
 
     def kind(self, name: str) -> tuple[str, TerrainKind]:
         """Its field's name and its settings, whether or not it is in use."""
-        known, own = dataclasses.replace(self, kinds=("all",)).in_use, _as_field(name)
+        known, own = self._known, _as_field(name)
         require(own != "all", f"Name one kind of terrain, of {', '.join(known)}.")
         if own not in known:
             raise unknown_name("kind of terrain", name, known, list_all=True)
@@ -200,6 +198,11 @@ class Terrain:
     def has_obstacles(self, world: World) -> jax.Array:
         """Whether this world's course is on any kind but a level floor."""
         return jnp.isin(world.memory["course"]["kind"], np.array([*self.to_cross.values()], int))
+
+    @property
+    def _known(self) -> dict[str, TerrainKind]:
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return {name: kind for name, kind in fields.items() if isinstance(kind, TerrainKind)}
 
     @property
     def _grid(self) -> tuple[int, int]:

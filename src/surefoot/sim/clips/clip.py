@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from surefoot.core.errors import require
-from surefoot.sim.robots.legged import LeggedRobot
+from surefoot.sim.robots.legged import LeggedRobot, foot_of
 
 BASE_COLUMNS = 7
 # In rad/s, as for the G1's knee. MJCF cannot give a joint's own.
@@ -69,7 +69,7 @@ class Puppet:
         )
         self.joint_names = [model.joint(joint).name for joint in range(1, model.njnt)]
         self.limits = np.where(model.jnt_limited[1:, None], model.jnt_range[1:], (-np.inf, np.inf))
-        owners = np.array([model.geom(geom).name.partition("/")[0] for geom in range(model.ngeom)])
+        owners = np.array([foot_of(model.geom(geom).name) for geom in range(model.ngeom)])
         self.spheres = [np.flatnonzero(owners == foot) for foot in robot.feet]
         self.data = mujoco.MjData(model)
 
@@ -80,6 +80,10 @@ class Puppet:
         self.robot.set_default_pose(data)
         data.qpos[2] -= self.postures(data.qpos[None]).soles.min()
         return data.qpos.copy()
+
+    def beyond_limits(self, angles: np.ndarray) -> np.ndarray:
+        """How far each angle is outside its joint's range."""
+        return np.abs(angles - np.clip(angles, *self.limits.T))
 
     def postures(self, qpos: np.ndarray) -> Postures:
         model, data, feet = self.model, self.data, self.robot.feet

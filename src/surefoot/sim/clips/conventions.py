@@ -55,13 +55,15 @@ def understand(recording: Recording, puppet: Puppet, fps: float | None) -> Clip:
     )
     quats, joints = list(_quaternions(recording, puppet)), list(_joints(recording, puppet))
     if recording.link_positions is None:
-        angles = min(joints, key=lambda each: _excess(each, puppet) + 1e-3 * bool(each.note))
+        angles = min(
+            joints,
+            key=lambda each: puppet.beyond_limits(each.values).mean() + 1e-3 * bool(each.note),
+        )
         _require_within_limits(angles, puppet)
         quat = _steadiest(quats, position, angles.values, puppet, rate)
     else:
         quat, angles = _matching(quats, joints, recording, puppet)
-    qpos = np.hstack([position, quat.values, angles.values])
-    qpos[:, BASE_COLUMNS:] = _unwrapped(angles.values, puppet)
+    qpos = np.hstack([position, quat.values, _unwrapped(angles.values, puppet)])
     require(
         np.median(puppet.postures(qpos[_some(frames)]).base_frames[:, 2, 2]) > 0.5,
         "the robot lies on its side or its back in most frames, and only motions on the feet can "
@@ -139,7 +141,7 @@ def _joints(recording: Recording, puppet: Puppet) -> Iterator[_Reading]:
     for order, why in _orders(recording.joint_names, puppet):
         yield _Reading(angles[:, order], why)
         # Any angle in radians would fit the limits all the better if it were taken for degrees.
-        if _excess(_Reading(angles[:, order]), puppet) > _ONLY_DEGREES:
+        if puppet.beyond_limits(angles[:, order]).mean() > _ONLY_DEGREES:
             note = f"The angles were in degrees. {why}"
             yield _Reading(np.radians(angles[:, order]), note.strip())
 
@@ -182,12 +184,8 @@ def _unwrapped(angles: np.ndarray, puppet: Puppet) -> np.ndarray:
     return angles - 2 * np.pi * np.round((angles - nearest) / (2 * np.pi))
 
 
-def _excess(angles: _Reading, puppet: Puppet) -> float:
-    return float(np.abs(angles.values - np.clip(angles.values, *puppet.limits.T)).mean())
-
-
 def _require_within_limits(angles: _Reading, puppet: Puppet) -> None:
-    beyond = np.abs(angles.values - np.clip(angles.values, *puppet.limits.T)).mean(0)
+    beyond = puppet.beyond_limits(angles.values).mean(0)
     require(
         beyond.mean() < _FAR_BEYOND_LIMITS,
         f"its angles lie far beyond the robot's limits, and most of all for "

@@ -58,7 +58,7 @@ def find_flaws(clip: Clip, puppet: Puppet) -> list[Flaw]:
     """A flaw with no frames is one that the clip does not have."""
     names, height = puppet.joint_names, puppet.standing[2]
     angles, lowest = clip.qpos[:, BASE_COLUMNS:], puppet.postures(clip.qpos).soles.min(1)
-    beyond = np.abs(angles - np.clip(angles, *puppet.limits.T))
+    beyond = puppet.beyond_limits(angles)
     speeds = np.abs(np.diff(angles, axis=0, prepend=angles[:1])) * clip.fps
     depths, pairs = zip(*_overlaps(clip, puppet), strict=True)
     return [

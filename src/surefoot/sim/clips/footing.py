@@ -22,7 +22,7 @@ def planted(clip: Clip, puppet: Puppet) -> Clip:
     model, data = puppet.model, puppet.data
     stiffness = np.diag(np.repeat(_STIFFNESS, (3, 3, model.nv - 6)) ** 2)
     changes, spheres = np.zeros((len(clip.qpos), model.nv)), np.concatenate(puppet.spheres)
-    shares = np.repeat(_how_planted(clip, puppet), list(map(len, puppet.spheres)), axis=1)
+    shares = _how_planted(clip, puppet)
     for change, qpos, share in zip(changes, clip.qpos, shares, strict=True):
         for iteration in range(_ITERATIONS):
             data.qpos = qpos
@@ -50,7 +50,7 @@ def holding_torques(clip: Clip, qvel: np.ndarray, puppet: Puppet) -> np.ndarray:
     """
     model, data, torques = puppet.model, puppet.data, np.zeros_like(qvel)
     spheres = np.concatenate(puppet.spheres)
-    shares = np.repeat(_how_planted(clip, puppet), list(map(len, puppet.spheres)), axis=1)
+    shares = _how_planted(clip, puppet)
     for torque, data.qpos, data.qvel, share in zip(torques, clip.qpos, qvel, shares, strict=True):
         upward = _jacobians(puppet, spheres)[:, 2].T * share
         mujoco.mj_comVel(model, data)
@@ -63,12 +63,13 @@ def holding_torques(clip: Clip, qvel: np.ndarray, puppet: Puppet) -> np.ndarray:
 
 
 def _how_planted(clip: Clip, puppet: Puppet) -> np.ndarray:
-    """From 0 to 1, for each frame and foot."""
+    """From 0 to 1, for each frame and each of the feet's spheres."""
     postures, height = puppet.postures(clip.qpos), puppet.standing[2]
     speeds = np.linalg.norm(np.gradient(postures.feet, axis=0), axis=2) * clip.fps
     signs = (postures.soles, _LOW), (postures.heels, _LEVEL), (speeds, _STILL)
     shares = [np.interp(values / height, bounds, (1, 0)) for values, bounds in signs]
-    return _smoothed(np.prod(shares, axis=0), clip.fps)
+    by_foot = _smoothed(np.prod(shares, axis=0), clip.fps)
+    return np.repeat(by_foot, list(map(len, puppet.spheres)), axis=1)
 
 
 def _jacobians(puppet: Puppet, geoms: np.ndarray) -> np.ndarray:

@@ -83,6 +83,11 @@ class LeggedRobot:
         )
 
 
+def foot_of(geom: str) -> str:
+    """A foot's geoms are named FOOT or FOOT/N."""
+    return geom.partition("/")[0]
+
+
 def mirror_matrix(mirror: tuple[tuple[int, int], ...]) -> np.ndarray:
     """Joint values, times this, are those of the robot's mirror image."""
     twins, signs = np.array(mirror).T

@@ -124,12 +124,12 @@ class Go1GetUp(mdp.RobotTask):
         # The slope leads out of a crouch on the knees, and the bell asks for precision.
         near = 0.8 * jnp.exp(-jnp.abs(offsets).mean() / 0.7) + 0.2 * mdp.closeness(offsets, 0.7)
         terms = {
-            "upright": 1
-            - jnp.arccos(cosine) / np.pi,  # the angle, which has a slope on the back too
+            # By the angle, since its cosine has no slope when the robot lies on its back.
+            "upright": 1 - jnp.arccos(cosine) / np.pi,
             "height": level * jnp.minimum(self._height(world), 1),
             "pose": level * near,
             "still": self._stands(world) * mdp.closeness(body.joint_vel(world), 6.0),
-            "power": thrift * self._power(world) / body.weight,
+            "power": thrift * self.body.power(world) / body.weight,
             "action_rate": thrift * mdp.squared_norm(world.memory["target_change"]),
         }
         return {n: self.control_dt * getattr(self.rewards, n) * term for n, term in terms.items()}
@@ -139,7 +139,7 @@ class Go1GetUp(mdp.RobotTask):
         return {
             "success_rate": (~self._was_down_after_the_deadline(world), has_ended),
             "seconds_down": ~self._stands(world) * self.episode_length * self.control_dt,
-            "power": self._power(world),
+            "power": self.body.power(world),
         }
 
     def update(self, world: World, key: jax.Array) -> World:
@@ -168,6 +168,3 @@ class Go1GetUp(mdp.RobotTask):
     def _height(self, world: World) -> jax.Array:
         """As a share of the standing height."""
         return self.body.position(world)[2] / self.body.standing_height
-
-    def _power(self, world: World) -> jax.Array:
-        return jnp.abs(self.body.torques(world) * self.body.joint_vel(world)).sum()

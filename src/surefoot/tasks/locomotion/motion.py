@@ -44,7 +44,7 @@ class Motion(NamedTuple):
             gravity=body.gravity(world),
             joint_pos=body.joint_pos(world),
             joint_vel=body.joint_vel(world),
-            power=jnp.abs(body.torques(world) * body.joint_vel(world)).sum(),
+            power=body.power(world),
             sole_heights=feet[:, 2] - body.foot_radii - ground,
             stance_width=jnp.abs(to_local(body.orientation(world), feet[0] - feet[1])[1]),
             foot_velocities=travel / control_dt,

@@ -137,7 +137,7 @@ class Tracking(TrackController):
         """The weighted terms, for each second. Extend this to add one on the same footing."""
         terms = tracking_terms(self.errors(world), self.body.standing_height) | {
             "slip": self._slip(world),
-            "power": self._power(world) / self.body.weight,
+            "power": self.body.power(world) / self.body.weight,
             "help": jnp.linalg.norm(world.qfrc_applied[:2]) / self.body.weight,
             "action_rate": mdp.squared_norm(world.memory["action_change"]),
         }
@@ -162,7 +162,7 @@ class Tracking(TrackController):
             "body_error": errors.mean_link,
             "joint_error": jnp.abs(errors.joints).mean(),
             "drift": jnp.linalg.norm(errors.drift),
-            "power": self._power(world),
+            "power": self.body.power(world),
             "fall_rate": (failed, ended),
             **self.reference.measures(world.memory["controller"]["step"], failed),
         }
@@ -249,6 +249,3 @@ class Tracking(TrackController):
         is_down = feet[:, 2] < self.body.foot_radii + 0.01 * self.body.standing_height
         # An episode's first step has no earlier place of the feet to compare with.
         return jnp.where(is_down & (world.step > 1), speeds, 0).sum()
-
-    def _power(self, world: World) -> jax.Array:
-        return jnp.abs(self.body.torques(world) * self.body.joint_vel(world)).sum()
