@@ -2,8 +2,7 @@
 
 import mujoco
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
-from scipy.optimize import nnls
+import scipy  # which loads its slow parts only when they are used
 
 from surefoot.sim.clips.clip import BASE_COLUMNS, Clip, Puppet
 
@@ -58,7 +57,7 @@ def holding_torques(clip: Clip, qvel: np.ndarray, puppet: Puppet) -> np.ndarray:
         # The floor pushes so that the base needs no help, as far as it can, and as evenly.
         evenly = 0.02 * np.eye(len(spheres))
         wanted = np.r_[torque[2:6], np.zeros(len(spheres))]
-        torque -= upward @ nnls(np.vstack([upward[2:6], evenly]), wanted)[0]
+        torque -= upward @ scipy.optimize.nnls(np.vstack([upward[2:6], evenly]), wanted)[0]
     return _smoothed(torques, clip.fps)
 
 
@@ -84,4 +83,4 @@ def _jacobians(puppet: Puppet, geoms: np.ndarray) -> np.ndarray:
 
 
 def _smoothed(rows: np.ndarray, fps: float) -> np.ndarray:
-    return gaussian_filter1d(rows, _SMOOTHING * fps, axis=0, mode="nearest")
+    return scipy.ndimage.gaussian_filter1d(rows, _SMOOTHING * fps, axis=0, mode="nearest")
