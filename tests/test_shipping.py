@@ -61,3 +61,20 @@ def test_every_dependency_has_a_wheel_for_arm(platform, python):
     environment = os.environ | {"MACOSX_DEPLOYMENT_TARGET": "14.0"}
     pins = run(*UV[:-1], "pip", "compile", ROOT / "pyproject.toml", *flags, env=environment).stdout
     assert "jaxlib==" in pins
+
+
+def test_the_runtime_installs_without_jax_or_mujoco(repository, tmp_path):
+    """By the two lines of the manual. It gets as far as looking for the robot, on loopback."""
+    from unitree_bench import GO2, standing_policy
+
+    python, manual = tmp_path / "env/bin/python", (ROOT / "docs/deploying.md").read_text()
+    run(*UV, "venv", "--python", sys.executable, python.parents[1])
+    for line in manual.partition("pip install --no-deps")[2].partition("```")[0].splitlines():
+        words = line.removeprefix("pip install").split()
+        words += ["--no-deps"] * (words == ["."])
+        run(*UV, "pip", "install", "--python", python, *words, cwd=repository)
+    assert not [*tmp_path.glob("env/lib/*/*/jax*"), *tmp_path.glob("env/lib/*/*/mujoco*")]
+    line = [python.with_name("surefoot"), "deploy", standing_policy(GO2, tmp_path / "go2.onnx")]
+    line += ["--to", "unitree-go2", "--interface", "lo", "--domain", "9"]
+    result = subprocess.run(line, capture_output=True, text=True)
+    assert "No unitree-go2 sends its state on lo" in result.stderr

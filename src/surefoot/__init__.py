@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from surefoot import mdp
+    from surefoot.app.api.deploy import deploy_policy
     from surefoot.app.api.functions import evaluate, export, resume, train
     from surefoot.app.api.in_process import export_policy, list_tasks, load
     from surefoot.app.api.progress import Progress
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from surefoot.app.cluster.config import Cluster
     from surefoot.app.tuning.config import Winner
     from surefoot.core.errors import InputError, SurefootError
+    from surefoot.deploy.runtime.robot import MotorCommand, Reading, Remote, Robot
     from surefoot.envs.env import Env
     from surefoot.guard.options import Guard
     from surefoot.mdp.pixels import Pixels
@@ -47,6 +49,8 @@ if TYPE_CHECKING:
     from surefoot.tasks.tracking.any_robot import G1Track, Track
 
 _NAMES_BY_MODULE = {
+    "app.api.deploy": ("deploy_policy",),
+    "deploy.runtime.robot": ("MotorCommand", "Reading", "Remote", "Robot"),
     "app.api.functions": ("evaluate", "export", "resume", "train"),
     "app.api.in_process": ("export_policy", "list_tasks", "load"),
     "app.api.progress": ("Progress",),
@@ -102,11 +106,15 @@ __all__ = [
     "Go2Walk",
     "Guard",
     "InputError",
+    "MotorCommand",
     "PPOConfig",
     "Pendulum",
     "Pixels",
     "Progress",
+    "Reading",
+    "Remote",
     "Renderer",
+    "Robot",
     "Run",
     "SACConfig",
     "SurefootError",
@@ -118,6 +126,7 @@ __all__ = [
     "Winner",
     "World",
     "check",
+    "deploy_policy",
     "evaluate",
     "export",
     "export_policy",

@@ -229,7 +229,7 @@ def test_the_interface_is_as_asked():
     assert outputs == [("y", ["batch", 3, 2]), ("b", ["batch"])]
     stored = session.get_modelmeta().custom_metadata_map
     assert {key: json.loads(text) for key, text in stored.items()} == metadata | {"kp": [1.5, 2.0]}
-    assert (model.ir_version, model.opset_import[0].version) == (8, 17)
+    assert (model.ir_version, model.opset_import[0].version) == (7, 12)
 
 
 def test_memory_may_be_empty():

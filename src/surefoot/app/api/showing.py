@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -14,6 +15,7 @@ from surefoot.app.api.launch import Terminated, launch
 from surefoot.app.api.run import Location, Run, open_run
 from surefoot.app.api.tracking import refresh_report
 from surefoot.app.report.page import report_page
+from surefoot.core.deployment_log import DeploymentLog
 from surefoot.core.errors import InputError, SurefootError, require
 from surefoot.core.files import write_atomically
 from surefoot.core.options import convert, override
@@ -83,20 +85,38 @@ def play(
 
 
 def report(*runs: Location, out: str | os.PathLike[str] | None = None) -> Path:
-    """Write one self-contained page about some runs, and return its path.
+    """Write one self-contained page about some runs or one deployment, and return its path.
 
     Args:
         out: By default the run's own report.html or, for several, comparison.html.
     """
+    logs = [DeploymentLog(run) for run in runs if not isinstance(run, Run)]
+    if any(log.exists() for log in logs):
+        require(len(runs) == 1, "A deployment has a page to itself. Name only its directory.")
+        return _write_page(Path(out or logs[0].report), lambda: _deployment_page(logs[0]))
     if len(runs) == 1 and not isinstance(runs[0], Run) and SeedsDirectory(runs[0]).exists():
         seeds = SeedsDirectory(runs[0])
         runs, out = tuple(run.path for run in seeds.started()), out or seeds.report
     require(0 < len(runs) <= _MOST_RUNS, f"Name from 1 to {_MOST_RUNS} runs, not {len(runs):,}.")
     directories = [open_run(run)._directory for run in runs]
     file = Path(out or (directories[0].report if len(runs) == 1 else "comparison.html"))
+    return _write_page(file, lambda: report_page(directories))
+
+
+def _deployment_page(log: DeploymentLog) -> bytes:
+    from surefoot.app.report.deployment import deployment_page  # with NumPy, which is slow to load
+    from surefoot.deploy.unitree.models import MODELS
+
+    simulated = []
+    if log.read_events()[0]["robot"] in MODELS:
+        simulated = launch("deployments.simulate", None, {"log": log}, guard=_ONE_TRY, quiet=True)
+    return deployment_page(log, simulated)
+
+
+def _write_page(file: Path, page: Callable[[], bytes]) -> Path:
     require(file.suffix.lower() in (".html", ".htm"), f"{file} is no page. End its name in .html.")
     try:
-        write_atomically(file, report_page(directories))
+        write_atomically(file, page())
     except OSError as error:
         raise InputError(f"Cannot write {file}: {error.strerror}. Name another --out.") from None
     return file

@@ -14,10 +14,10 @@ from surefoot.core.text import printable
 
 @dataclasses.dataclass(frozen=True)
 class Report:
-    """Write a self-contained page about a run, or one that compares several."""
+    """Write a self-contained page about a run or a deployment, or one that compares several."""
 
     directories: Annotated[tuple[Path, ...], tyro.conf.Positional, tyro.conf.arg(metavar="DIR...")]
-    """Run directories. Those that differ only in their seeds are taken together."""
+    """A deployment's log, or runs. Runs that differ only in their seeds are taken together."""
     out: Annotated[Path | None, tyro.conf.arg(metavar="FILE")] = None
     """None means the run's own report.html or, for several, comparison.html."""
 

@@ -2,8 +2,11 @@
 
 import html
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from surefoot.core.text import printable
+
+_NOTHING_FROM_OUTSIDE = "default-src 'none'; style-src 'unsafe-inline'; media-src data:"
 
 
 class Markup(str):
@@ -22,6 +25,21 @@ def table(heads: Sequence[object], rows: Iterable[Sequence[object]]) -> Markup:
     head = tag("tr", *(tag("th", each) for each in heads))
     body = (tag("tr", *(tag("td", each) for each in row)) for row in rows)
     return tag("div", tag("table", head, *body), class_="wide")
+
+
+def document(title: str, parts: Iterable[Markup], refresh_seconds: int = 0) -> bytes:
+    """A whole page, which has no script, and loads nothing."""
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", name="viewport", content="width=device-width"),
+        tag("meta", http_equiv="Content-Security-Policy", content=_NOTHING_FROM_OUTSIDE),
+        *[tag("meta", http_equiv="refresh", content=refresh_seconds)] * bool(refresh_seconds),
+        tag("title", f"{title} · Surefoot"),
+        tag("style", Markup(Path(__file__).with_name("style.css").read_text(encoding="utf-8"))),
+    )
+    body = tag("body", tag("h1", title), *parts)
+    return f"<!doctype html>{tag('html', head, body, lang='en')}".encode()
 
 
 def _text(value: object) -> str:

@@ -1,21 +1,19 @@
-"""The page, for one run or for several. It has no script, and loads nothing."""
+"""The page, for one run or for several."""
 
 import base64
 import dataclasses
 import itertools
 import statistics
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from surefoot.app.report.charts import COLOURS, Line, line_chart, share_bar, swatch
-from surefoot.app.report.markup import Markup, table, tag
+from surefoot.app.report.markup import Markup, document, table, tag
 from surefoot.app.report.summary import RunSummary, as_typed, step_of
 from surefoot.core.run_directory import RunDirectory
 from surefoot.core.text import duration, mean_and_spread
 
 REFRESH_SECONDS = 10
 
-_NOTHING_FROM_OUTSIDE = "default-src 'none'; style-src 'unsafe-inline'; media-src data:"
 _TERRAIN = ("curriculum/terrain/", "eval/crossed/")
 _SECTIONS = {
     "Terrain: the worlds' mean level, and the share of evaluations that crossed": _TERRAIN,
@@ -41,20 +39,10 @@ def report_page(directories: Sequence[RunDirectory], *, live: bool = False) -> b
     runs = [RunSummary(directory) for directory in directories]
     groups = _grouped(runs)
     title = runs[0].directory.path.absolute().name if len(runs) == 1 else f"{len(runs)} runs"
-    head = tag(
-        "head",
-        tag("meta", charset="utf-8"),
-        tag("meta", name="viewport", content="width=device-width"),
-        tag("meta", http_equiv="Content-Security-Policy", content=_NOTHING_FROM_OUTSIDE),
-        *[tag("meta", http_equiv="refresh", content=REFRESH_SECONDS)] * live,
-        tag("title", f"{title} · Surefoot"),
-        tag("style", Markup(Path(__file__).with_name("style.css").read_text(encoding="utf-8"))),
-    )
     top = _summary(runs[0], live) if len(runs) == 1 else _comparison(groups)
     parts = *top, *_returns(groups), *_clip(groups), *_time(runs), *_incidents(runs)
     parts += tuple(_curves(groups))
-    body = tag("body", tag("h1", title), *parts, *_repeating(runs))
-    return f"<!doctype html>{tag('html', head, body, lang='en')}".encode()
+    return document(title, [*parts, *_repeating(runs)], REFRESH_SECONDS * live)
 
 
 def _grouped(runs: list[RunSummary]) -> list[_Group]:

@@ -1,27 +1,19 @@
 """An exported file, run as a robot would run it."""
 
-import json
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
-from surefoot.core.errors import InputError, require
+from surefoot.core.errors import require
+from surefoot.deploy.policy_file import lacks_metadata, open_policy
 from surefoot.mdp.actions import OUTPUT_NAMES
 
-_KNOWN_CONTRACT = 2
 _NEEDED = {"command", "memory"}
 
 
 class Controller:
     def __init__(self, file: Path) -> None:
-        require(file.is_file(), f"There is no {file}. `surefoot export` writes one for a run.")
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # idle threads would spin while MuJoCo steps
-        try:
-            self._session = onnxruntime.InferenceSession(file, options)
-        except Exception as error:  # ONNX Runtime's errors share no other base
-            raise InputError(f"{file} is no ONNX file ({error}). Give a policy.onnx.") from None
+        self._session, stored = open_policy(file)
         shapes = {each.name: each.shape for each in self._session.get_inputs()}
         require(
             shapes.keys() >= _NEEDED and "image" not in shapes,
@@ -30,31 +22,23 @@ class Controller:
         )
         self.inputs = list(shapes)
         self.memory_size = shapes["memory"][1]
-        stored = self._session.get_modelmeta().custom_metadata_map
         try:
-            require(
-                json.loads(stored["contract_version"]) <= _KNOWN_CONTRACT,
-                f"{file} is from a later Surefoot. Upgrade to check it.",
-            )
-            self.joint_names: list[str] = json.loads(stored["joint_names"])
-            self.control_dt: float = json.loads(stored["control_dt"])
-            self.other_sensors: list[str] = json.loads(stored.get("own_sensors", "[]"))
-            self.scan_points = np.array(json.loads(stored.get("scan_points", "[]")), float)
-            mode = json.loads(stored.get("action_mode", '"position"'))
-            self.armature: list[float] | None = json.loads(stored.get("armature", "null"))
-            wheels = json.loads(stored.get("wheels", "[]"))
-            self.modes = np.where(np.isin(self.joint_names, wheels), "velocity", mode)
-            self.file_to_base = np.array(
-                json.loads(stored.get("file_to_base", "null")) or np.eye(3), float
-            )
+            self.joint_names: list[str] = stored["joint_names"]
+            self.control_dt: float = stored["control_dt"]
+            self.other_sensors: list[str] = stored.get("own_sensors", [])
+            self.scan_points = np.array(stored.get("scan_points", []), float)
+            self.armature: list[float] | None = stored.get("armature")
+            is_wheel = np.isin(self.joint_names, stored.get("wheels", []))
+            self.modes = np.where(is_wheel, "velocity", stored.get("action_mode", "position"))
+            self.file_to_base = np.array(stored.get("file_to_base") or np.eye(3), float)
             self.kp, self.kd, self.default_pose, self.torque_limits, limits = (
-                np.array(json.loads(stored[key]))
+                np.array(stored[key])
                 for key in ("kp", "kd", "default_pose", "torque_limits", "command_limits")
             )
-            ranges = json.loads(stored.get("command_ranges", "null"))
+            ranges = stored.get("command_ranges")
             self.command_ranges = np.transpose(ranges) if ranges else np.stack([-limits, limits])
-        except (KeyError, json.JSONDecodeError) as error:
-            raise InputError(f"{file} lacks metadata ({error}). Export it again.") from None
+        except KeyError as error:
+            raise lacks_metadata(file, error) from None
 
     def __call__(self, sensors: dict[str, np.ndarray], memory: np.ndarray) -> list[np.ndarray]:
         """The targets and the next memory, for a batch of robots."""

@@ -43,7 +43,8 @@ class Graph:
         ]
         self._nodes: list[onnx.NodeProto] = []
         self._constants: dict[str, Constant] = {}
-        self._batch_size = self.node("Shape", self.inputs[:1], (), np.int64, end=1)
+        sizes = self.node("Shape", self.inputs[:1], (), np.int64)
+        self._batch_size = self.node("Gather", [sizes, np.zeros(1, np.int64)], (), np.int64)
 
     def node(
         self, op: str, operands: Sequence[Value], shape: Shape, dtype: DTypeLike, **attributes: Any

@@ -1,4 +1,4 @@
-"""Translation rules from JAX's arithmetic and logic primitives to ONNX opset 17.
+"""Translation rules from JAX's arithmetic and logic primitives to ONNX.
 
 A rule takes the graph, the primitive's parameters and its operands, of which at least one is a
 tensor. To support another primitive, add it to `RULES`.
@@ -107,8 +107,6 @@ def _reduce(op: str, graph: Graph, params: Params, x: Value) -> Value:
     shape = tuple(size for axis, size in enumerate(x.shape) if axis not in params["axes"])
     axes = [axis + 1 for axis in params["axes"]]
     numbers = graph.cast(x, np.int32) if x.dtype == bool else x
-    if op == "ReduceSum":
-        return graph.node(op, [x, np.array(axes, np.int64)], shape, x.dtype, keepdims=0)
     if op in ("ArgMax", "ArgMin"):
         index = graph.node(op, [numbers], shape, np.int64, axis=axes[0], keepdims=0)
         return graph.cast(index, params["index_dtype"])

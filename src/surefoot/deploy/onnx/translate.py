@@ -15,8 +15,8 @@ from surefoot.core.errors import InputError, require
 from surefoot.deploy.onnx import indexing, primitives
 from surefoot.deploy.onnx.graph import Graph, Tensor, UnsupportedError
 
-OPSET = 17
-IR_VERSION = 8  # as old as the opset: runtimes refuse a file that claims a newer one than theirs
+OPSET = 12  # the first with Min, Max and Pow for integers, and with LessOrEqual
+IR_VERSION = 7  # as old as the opset: runtimes refuse a file that claims a newer one than theirs
 
 # Primitives that only wrap a function, and the parameter that holds it.
 _CALLS = {

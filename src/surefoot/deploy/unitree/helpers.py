@@ -1,0 +1,41 @@
+"""The processes that run beside a deployment, and end when their standard input does."""
+
+import contextlib
+import subprocess
+import sys
+
+from surefoot.core.errors import InputError, SurefootError
+
+READY = "ready"
+_LAST_SECONDS = 10
+
+
+class Helper:
+    """It has a session of its own, so that Ctrl-C leaves it for the deployment to end."""
+
+    def __init__(self, module: str, *arguments: object) -> None:
+        self._name = module
+        line = [sys.executable, "-m", f"surefoot.deploy.unitree.{module}", *map(str, arguments)]
+        self.process = subprocess.Popen(
+            line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, start_new_session=True
+        )
+
+    def wait_until_ready(self) -> None:
+        """Its first line is READY, or the reason why it refuses."""
+        assert self.process.stdout
+        if not (line := self.process.stdout.readline().decode().strip()):
+            raise SurefootError(f"The {self._name} failed to start, for the reason above.")
+        if line != READY:
+            raise InputError(line)
+
+    def tell(self, word: str) -> None:
+        assert self.process.stdin
+        with contextlib.suppress(BrokenPipeError):
+            self.process.stdin.write(f"{word}\n".encode())
+
+    def close(self) -> None:
+        with self.process:
+            try:
+                self.process.communicate(timeout=_LAST_SECONDS)
+            except subprocess.TimeoutExpired:
+                self.process.kill()
