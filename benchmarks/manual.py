@@ -62,6 +62,8 @@ def made_small(line: str, port: int) -> str:
     line = re.sub(r" (--steps|-n|--trials|--n-trials) \S+", "", line)
     if LIVE.match(line):  # it runs until it is stopped
         return f"timeout --preserve-status -s INT 30 {line} --viewer browser; [ $? = 130 ]"
+    if "| surefoot deploy" in line:
+        return line
     if line.startswith("surefoot deploy"):  # Space is the stop button
         return f"echo ' ' | {line}"
     if line.startswith("surefoot doctor"):  # status 1 is a finding, such as Brax beside a new JAX

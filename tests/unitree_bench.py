@@ -73,7 +73,7 @@ class Bench(Unitree):
     """
 
     def __init__(self, model, domain, during=None, *, when="running", after=0.11, seconds=0.5):
-        super().__init__(model, loopback(), domain)
+        super().__init__(model, loopback(), domain, 0.03)
         self.network, self.phase, self.entered = Network(loopback(), domain), "", {"": 0.0}
         self.simulator = Watched(model, self.network, self.operate)
         self.during, self.when, self.after, self.seconds = during, when, after, seconds
@@ -118,4 +118,7 @@ class Bench(Unitree):
             self.simulator.step()
 
     def _start_sentinel(self, octet, variant):
-        """Its process takes a while to start, and has a test of its own."""
+        """Its process takes a while to start, and has tests of its own."""
+
+    def _tell_sentinel(self, beat):
+        pass

@@ -6,6 +6,7 @@ The deadline is long, so that a busy machine does not stop the robot.
 import contextlib
 import os
 import pty
+import signal
 import subprocess
 import sys
 import termios
@@ -54,6 +55,8 @@ def test_keys_at_a_terminal_take_it_from_passive_to_walking(walker, standers, do
         helpers = psutil.Process(process.pid).children()
         with deploying(standers[GO2], GO2, domain, "--sim") as second:
             wait_for(second, "Another robot is in domain")
+        os.write(keys, b"g")
+        assert "only once the robot stands" in process.stderr.readline()
         for key, answer in (
             (b"u", "Standing. "),
             (b"g", "Steer with"),
@@ -72,7 +75,8 @@ def test_keys_at_a_terminal_take_it_from_passive_to_walking(walker, standers, do
     assert not any(helper.is_running() for helper in helpers)
 
 
-def test_the_motors_are_damped_after_the_process_is_killed(standers, domain):
+@pytest.mark.parametrize(("number", "deadline"), [(signal.SIGKILL, "30"), (signal.SIGSTOP, "3")])
+def test_the_sentinel_damps_when_the_process_cannot(number, deadline, standers, domain):
     network = Network(loopback(), domain, "uint8")
     wire = Subscriber(network, COMMANDS, G1.command)
 
@@ -82,11 +86,13 @@ def test_the_motors_are_damped_after_the_process_is_killed(standers, domain):
             assert time.monotonic() < end
             time.sleep(0.01)
 
-    with deploying(standers[G1], G1, domain, "--sim") as process:
-        wait_for(process, "Passive")
+    with deploying(standers[G1], G1, domain, "--sim", "--deadline", deadline) as process:
+        wait_for_a_command(is_stiff=False)
+        time.sleep(0.1)
         print("u", file=process.stdin, flush=True)
         wait_for_a_command(is_stiff=True)
-        process.kill()
+        process.send_signal(number)
         wait_for_a_command(is_stiff=False)
-        process.stderr.read()  # which ends with the last of the helpers
+        process.kill()
+        assert "sentinel sent damping" in process.stderr.read()
     network.close()

@@ -1,5 +1,6 @@
 """What a deployment refuses, and how it goes from passive to walking."""
 
+import dataclasses
 import os
 import sys
 
@@ -10,6 +11,7 @@ from unitree_bench import Bench, changed_metadata, remote_of, standing_policy
 
 import surefoot
 from surefoot.app.cli import main
+from surefoot.app.report.deployment import deployment_page
 from surefoot.core.deployment_log import DeploymentLog
 from surefoot.deploy.runtime.controls import Controls
 from surefoot.deploy.runtime.motors import damping
@@ -73,7 +75,10 @@ def test_the_report_shows_the_log_beside_a_simulation(walk, tmp_path, capsys):
     assert main(["report", str(log.path)]) == 0
     page = log.report.read_text()
     assert "because the stop button was pressed" in page
-    assert page.count("<title>simulated: ends at") == 3 + 12
+    assert page.count("<title>repeated in simulation: ends at") == 4 + 12
+    assert "Warning" not in page
+    log.steps.write_text(log.steps.read_text()[:9000])
+    assert "of steps are missing" in deployment_page(log, []).decode()
     with pytest.raises(surefoot.InputError, match="page to itself"):
         surefoot.report(log.path, log.path)
 
@@ -88,13 +93,28 @@ def test_the_hoist_lowers_the_g1_and_gains_follow_the_joints_names(standers, dom
     np.testing.assert_allclose(bench.commands("kp")[1].max(axis=0), np.linspace(200, 150, 29))
 
 
-def test_held_buttons_and_a_start_before_standing_do_nothing(standers, domain, tmp_path):
-    def hold(bench, state):
-        remote_of(state)["buttons"] = messages.B if bench.now() > 2 else messages.START | messages.A
+def test_held_buttons_chords_and_a_start_before_standing_do_nothing(standers, domain, tmp_path):
+    start, a, l2 = messages.START, messages.A, 1 << 5
+    presses = {
+        1.3: start,
+        1.4: 0,
+        1.5: a,
+        1.6: 0,
+        1.7: start | l2,
+        1.8: 0,
+        1.9: start,
+        2.0: 0,
+        2.1: a,
+    }
 
-    bench = Bench(GO2, domain, hold, when="", after=0)
+    def press(bench, state):
+        ahead = (buttons for until, buttons in presses.items() if bench.now() < until)
+        remote_of(state)["buttons"] = next(ahead, messages.B)
+
+    bench = Bench(GO2, domain, press, when="", after=0)
     bench.deploy(standers[GO2], tmp_path)
-    assert not bench.commands("kp")[1].any()
+    assert bench.entered["ramping"] == pytest.approx(1.8, abs=0.01)
+    assert "running" not in bench.entered
 
 
 def commanding(bench, state):
@@ -107,7 +127,7 @@ def commanding(bench, state):
     ("model", "during", "reason"),
     [
         (GO2, commanding, "Another program commands the motors"),
-        (G1, lambda bench, state: state["mode_machine"].fill(4), "does not move all 29 joints"),
+        (G1, lambda bench, state: state["mode_machine"].fill(4), "no known variant"),
         (GO2, lambda bench, state: state["motor_state"]["temperature"].fill(90), "Not starting"),
     ],
 )
@@ -208,16 +228,42 @@ def test_keys_steer_within_the_trained_ranges_and_arrows_do_not():
     keys, typing = os.pipe()
     controls, ranges = Controls(keys), np.array([[-0.5, -1, -2], [1.5, 1, 2]])
 
-    def typed(text, **remote):
+    def typed(text, now=0, **remote):
         os.write(typing, text.encode())
-        return controls.poll(surefoot.Remote(**remote)), controls.command(ranges).round(2).tolist()
+        pressed = controls.poll(surefoot.Remote(**remote), now)
+        return pressed, controls.command(ranges).round(2).tolist()
 
+    assert typed("ug", now=-5) == (set(), [0, 0, 0])  # typed ahead
     assert typed("wWd\x1b[A\x1bOD\x1b[1;5D") == (set(), [0.3, -0.1, 0])
     assert typed("s" * 30 + "qu") == ({"stand"}, [-0.5, -0.1, 0.2])
     assert typed("x g") == ({"stop", "start"}, [0, 0, 0])
+    assert typed("g", now=0.6) == typed("g", now=1.2) == (set(), [0, 0, 0])  # held down
     assert typed("ww", left=0.5, forward=0.05) == (set(), [0, 0.5, 0])
     assert typed("") == (set(), [0, 0, 0])
     os.close(typing)
     with pytest.raises(surefoot.SurefootError, match="input has ended"):
-        controls.poll(surefoot.Remote())
+        controls.poll(surefoot.Remote(), 0)
     os.close(keys)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "readings", "reason"),
+    [
+        ({"joint_names": ["a", ...]}, {}, "joint_names must be a list"),
+        ({"damping": -3}, {}, "damping must be one number or of the shape .12,., and at least 0"),
+        ({"rate": 0}, {}, "rate must be one number"),
+        ({"crouch": [0, 1, -2]}, {}, "crouch must be of the shape"),
+        ({"standing_gains": 60}, {}, "a kp and a kd"),
+        ({"imu_to_base": [1, 0, 0, 0]}, {}, "imu_to_base must be of the shape"),
+        ({"read": lambda: None}, {}, "in place of a Reading"),
+        ({}, {"gyro": [0] * 4}, "gyro must have the shape"),
+        ({}, {"temperature": [30] * 3}, "a temperature for each joint"),
+        ({}, {"time": 1.8e9, "orientation": [1, 0, 0, 0]}, "in the future"),
+    ],
+)
+def test_a_mistake_in_a_users_robot_is_named(attributes, readings, reason, standers):
+    robot = Physics(GO2)
+    reading = dataclasses.replace(robot.read(), **readings)
+    vars(robot).update({"read": lambda: reading} | attributes)
+    with pytest.raises(surefoot.InputError, match=reason):
+        surefoot.deploy_policy(standers[GO2], robot)

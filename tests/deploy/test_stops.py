@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -157,6 +158,29 @@ def test_a_joint_that_does_not_follow_stops_the_ramp(standers, domain, tmp_path)
     with pytest.raises(surefoot.SurefootError, match=r"FR_calf_joint is 0\.90 rad from its pose"):
         bench.deploy(standers[GO2], tmp_path)
     assert "standing" not in bench.entered
+    bench.began = bench.entered["ramping"] + 3
+    assert_damped_in_time(bench)
+
+
+def test_a_stop_that_the_robot_does_not_take_is_no_success(standers, domain, tmp_path):
+    def send(command):
+        if not command.kp.any():
+            raise OSError("bus off")
+
+    bench = Bench(GO2, domain, once(lambda bench: setattr(bench, "send", send)))
+    with pytest.raises(surefoot.SurefootError, match=r"CUT THE ROBOT'S POWER.*stop button"):
+        bench.deploy(standers[GO2], tmp_path)
+
+
+def test_a_read_that_never_returns_is_broken_off(standers, domain, tmp_path):
+    def read():
+        bench.wait_until(bench.now() + 2)
+        time.sleep(600)
+
+    bench = Bench(GO2, domain, once(lambda bench: setattr(bench, "read", read)))
+    with pytest.raises(surefoot.SurefootError, match="past the deadline"):
+        bench.deploy(standers[GO2], tmp_path)
+    assert not bench.commands("kp")[1][-1].any()
 
 
 def test_a_clip_that_leans_may_tilt_further(standers, domain, tmp_path):

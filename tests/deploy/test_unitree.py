@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from unitree_bench import standing_policy
 
 import surefoot
 from surefoot.deploy.unitree import messages
@@ -103,7 +104,7 @@ def test_the_types_are_described_as_by_the_sdk_on_the_robots_cyclone_dds():
 
 def test_the_remote_is_read_as_the_sdk_writes_it(theirs):
     sys.modules.setdefault("pygame", type(sys)("pygame"))  # which it imports and does not need
-    robot, state = Unitree(GO2, "lo", 1), np.zeros((), GO2.state)
+    robot, state = Unitree(GO2, "lo", 1, 0.03), np.zeros((), GO2.state)
     for button, meaning in {"start": "stand", "A": "start", "B": "stop", "back": "stop"}.items():
         joystick = theirs("utils.joystick").Joystick()
         getattr(joystick, button).data = 1
@@ -155,12 +156,15 @@ def python(request, tmp_path_factory):
 @pytest.mark.slow
 @each_model
 def test_a_robot_made_of_the_sdks_classes_talks_to_it(model, python, sdk, standers, domain):
+    seeing = standing_policy(model, standers[model].with_name("scan.onnx"), {"height_scan": (5,)})
     pose = json.dumps(Physics(model).read().joint_pos.tolist())
     line = [python, Path(__file__).with_name("sdk_robot.py"), PACKAGES[model], str(domain)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     options = {"interface": loopback(), "domain": domain, "deadline": 30, "keyboard": False}
     with subprocess.Popen([*line, pose], env=os.environ | {"PYTHONPATH": sdk}, **pipes) as robot:
         next(each for each in robot.stdout if each == "ready\n")
+        with pytest.raises(surefoot.InputError, match="needs height_scan"):  # and releases nothing
+            surefoot.deploy_policy(seeing, model.name, release=True, **options)
         with pytest.raises(surefoot.InputError, match="own controller, 'normal', commands"):
             surefoot.deploy_policy(standers[model], model.name, **options)
         surefoot.deploy_policy(standers[model], model.name, release=True, **options)

@@ -10,12 +10,13 @@ import threading
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from surefoot.core.errors import InputError, require, unknown_name
+from surefoot.core.errors import InputError, SurefootError, require, unknown_name
 from surefoot.core.run_directory import RunDirectory
 from surefoot.core.user_code import find_object
 from surefoot.deploy.runtime.controls import Controls, keys_one_by_one
 from surefoot.deploy.runtime.limits import Checks, Limits, SafetyStop
 from surefoot.deploy.runtime.loop import Loop, StopButton, described
+from surefoot.deploy.runtime.mistakes import require_sound_reading, require_sound_robot
 from surefoot.deploy.runtime.policy import Policy
 from surefoot.deploy.runtime.recorder import new_log, recording
 from surefoot.deploy.runtime.robot import Robot
@@ -77,6 +78,7 @@ def deploy_policy(
             f"--interface, --domain, --sim and --release are only for {' and '.join(MODELS)}.",
         )
         robot = to if isinstance(to, Robot) else _own_robot(name)
+    require_sound_robot(robot)
     checked = Policy(file, robot)
     directory = new_log(file, None if log is None else Path(log).expanduser())
     about = {"robot": name, "simulated": sim, "policy": str(file.absolute())}
@@ -88,9 +90,16 @@ def deploy_policy(
         _require_ready(robot, checked, limits)
         recorder = stack.enter_context(recording(directory, file, about, quiet=quiet))
         recorder.say(f"This robot is simulated. {_NEVER_TRIED}" if sim else _NEVER_TRIED)
+        robot.take_over()
         if keyboard:
             stack.enter_context(keys_one_by_one(0))
-        cause = Loop(robot, checked, limits, Controls(0 if keyboard else None), recorder).run()
+        loop = Loop(robot, checked, limits, Controls(0 if keyboard else None), recorder)
+        cause = loop.run()
+    if not loop.is_damped:
+        raise SurefootError(
+            f"CUT THE ROBOT'S POWER: it took no damping after the stop ({described(cause)}), and "
+            "its motors may still be stiff."
+        ) from cause
     if isinstance(cause, StopButton):
         return directory.path
     if isinstance(cause, SafetyStop):
@@ -147,7 +156,7 @@ def _unitree(
             f"--sim stays on loopback. Give --interface {loopback()}, or none, not {interface!r}.",
         )
         require(domain != _ROBOTS_DOMAIN, "Domain 0 is the real robot's. Give --sim another.")
-        return SimulatedUnitree(MODELS[name], domain or _SIMULATORS_DOMAIN)
+        return SimulatedUnitree(MODELS[name], domain or _SIMULATORS_DOMAIN, deadline)
     if not interface:
         raise InputError(
             "Name the network interface that leads to the robot, as in --interface eth0, or "
@@ -157,17 +166,13 @@ def _unitree(
         deadline <= _LONGEST_REAL_DEADLINE or interface == loopback(),
         f"For a real robot, --deadline may be {_LONGEST_REAL_DEADLINE} s at most, not {deadline}.",
     )
-    return Unitree(MODELS[name], interface, domain or _ROBOTS_DOMAIN, release=release)
+    return Unitree(MODELS[name], interface, domain or _ROBOTS_DOMAIN, deadline, release=release)
 
 
 def _require_ready(robot: Robot, policy: Policy, limits: Limits) -> None:
     """Before the first command, so that a robot in a bad state is not even damped."""
-    reading, count = robot.read(), len(robot.joint_names)
-    for name in ("joint_pos", "joint_vel"):
-        require(
-            getattr(getattr(reading, name), "shape", None) == (count,),
-            f"A reading's {name} must be a NumPy array of {count} numbers, one for each joint.",
-        )
+    reading = robot.read()
+    require_sound_reading(reading, robot)
     try:
         Checks(limits, policy, robot).require_safe(reading, robot.now())
     except SafetyStop as reason:

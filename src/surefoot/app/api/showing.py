@@ -91,6 +91,11 @@ def report(*runs: Location, out: str | os.PathLike[str] | None = None) -> Path:
         out: By default the run's own report.html or, for several, comparison.html.
     """
     logs = [DeploymentLog(run) for run in runs if not isinstance(run, Run)]
+    for log in logs:
+        require(
+            log.exists() or not any(log.path.glob(f"*/{log.events.name}")),
+            f"{log.path} holds a log for each of several deployments. Name one of its folders.",
+        )
     if any(log.exists() for log in logs):
         require(len(runs) == 1, "A deployment has a page to itself. Name only its directory.")
         return _write_page(Path(out or logs[0].report), lambda: _deployment_page(logs[0]))
@@ -109,6 +114,7 @@ def _deployment_page(log: DeploymentLog) -> bytes:
 
     simulated = []
     if log.read_events()[0]["robot"] in MODELS:
+        require(log.policy.is_file(), f"{log.policy} is missing. Copy the deployed policy there.")
         simulated = launch("deployments.simulate", None, {"log": log}, guard=_ONE_TRY, quiet=True)
     return deployment_page(log, simulated)
 

@@ -11,9 +11,10 @@ from surefoot.core.deployment_log import DeploymentLog
 from surefoot.core.files import Record
 
 _MOST_POINTS, _JOINTS_SECONDS = 1500, 5.0
+_LONGEST_STEP = 0.25  # in s
 _LOGGED, _SIMULATED, _ASKED = (
     ("logged", COLOURS[0]),
-    ("simulated", COLOURS[1]),
+    ("repeated in simulation", COLOURS[1]),
     ("asked", COLOURS[6]),
 )
 
@@ -31,21 +32,33 @@ def deployment_page(log: DeploymentLog, simulated: list[Record]) -> bytes:
         tag("p", f"It stopped because {ending}." if ending else "The log ends without a stop."),
         table(("Seconds", "Phase"), ((f"{each['time']:.2f}", each["phase"]) for each in events)),
     ]
+    if missing := _missing_seconds(steps, events):
+        words = [f"Warning: {missing:.1f} s of steps are missing or damaged in this log."]
+        parts.append(tag("p", tag("strong", *words)))
     if steps:
         key = (swatch(colour, name) for name, colour in (_LOGGED, _SIMULATED, _ASKED))
         parts.append(tag("p", *key, class_="key"))
         if not simulated:
             parts.append(tag("p", "Surefoot has no simulator of this robot to compare with."))
         marks = [(event["time"], event["phase"]) for event in events[1:]]
-        parts += _section("By seconds", _whole_log(steps, simulated, marks))
+        parts += _section(
+            "The whole log, over seconds. Dashed lines mark the phases",
+            _whole_log(steps, simulated, marks),
+        )
     if running:
         parts += (
-            tag("h2", "While the policy ran"),
+            tag("h2", "Root mean squares, while the policy ran"),
             _joint_table(names, running, _running(simulated)),
         )
         heading = f"Joint angles in rad, in the policy's last {_JOINTS_SECONDS:g} seconds"
         parts += _section(heading, _joints(names, running, _running(simulated)))
     return document(log.path.absolute().name, parts)
+
+
+def _missing_seconds(steps: list[Record], events: list[Record]) -> float:
+    times = [0, *(step["time"] for step in steps), *(event["time"] for event in events[-1:])]
+    gaps = np.diff(times)
+    return float(gaps[gaps > _LONGEST_STEP].sum())
 
 
 def _running(steps: list[Record]) -> list[Record]:
@@ -66,8 +79,8 @@ def _whole_log(
     def both(field: str, value: Value) -> tuple[Line, Line]:
         return _line(_SIMULATED, simulated, field, value), _line(_LOGGED, steps, field, value)
 
-    def tilt(step: Record) -> float:
-        return math.degrees(math.acos(np.clip(-step["gravity"][2], -1, 1)))
+    def lean(axis: int) -> tuple[Line, Line]:
+        return both("gravity", lambda s: np.degrees(np.arcsin(np.clip(s["gravity"][axis], -1, 1))))
 
     def asked(axis: int, style: tuple[str, str] = _ASKED) -> Line:
         return _line(style, steps, "command", lambda step: step["command"][axis])
@@ -75,7 +88,8 @@ def _whole_log(
     def timing(field: str) -> Line:
         return _line(_LOGGED, steps, field, lambda step: 1000 * step[field], max)
 
-    yield from chart("Tilt, in degrees", *both("gravity", tilt))
+    yield from chart("Leaning forward, in degrees", *lean(0))
+    yield from chart("Leaning left, in degrees", *lean(1))
     yield from chart("Turning left, in rad/s", *both("gyro", lambda s: s["gyro"][2]), asked(2))
     yield from chart("Asked to go forward, in m/s", asked(0))
     yield from chart("Asked to go left, in m/s", asked(1))
@@ -101,7 +115,7 @@ def _joint_table(names: list[str], logged: list[Record], simulated: list[Record]
     sizes = np.transpose([np.sqrt(np.square(values).mean(0)) for values in columns.values()])
     cells = ([f"{size:.3g}" if np.isfinite(size) else "-" for size in row] for row in sizes)
     rows = ((name, *row) for name, row in zip(names, cells, strict=True))
-    return table(("Joint, as root mean squares", *columns), rows)
+    return table(("Joint", *columns), rows)
 
 
 def _joints(names: list[str], logged: list[Record], simulated: list[Record]) -> Iterator[Markup]:

@@ -8,13 +8,14 @@ import numpy as np
 
 from surefoot.deploy.runtime.controls import Controls
 from surefoot.deploy.runtime.limits import Checks, Limits, SafetyStop
-from surefoot.deploy.runtime.motors import Motors
+from surefoot.deploy.runtime.motors import DAMPING_SECONDS, Motors
 from surefoot.deploy.runtime.policy import Policy
 from surefoot.deploy.runtime.recorder import Recorder
 from surefoot.deploy.runtime.robot import MotorCommand, Phase, Reading, Robot
 
-RAMP_SECONDS, DAMPING_SECONDS = 3.0, 1.5
+RAMP_SECONDS = 3.0
 _MISSED_POSE = 0.5  # in rad
+_SHOWN_DEGREES = 5
 
 _HINTS = {
     "passive": "Passive. To stand up, press U, or START on the remote. To stop at any time, press "
@@ -22,7 +23,7 @@ _HINTS = {
     "ramping": "Standing up.",
     "standing": "Standing. Once its feet carry it, start the policy with G, or A on the remote.",
     "running": "The policy is running.",
-    "stopped": "Damping.",
+    "stopped": "Stopping.",
 }
 _STEERING_HINT = "Steer with the sticks, or with W and S, A and D, Q and E. X halts."
 
@@ -48,7 +49,12 @@ class Loop:
     ) -> None:
         self._robot, self._policy, self._controls = robot, policy, controls
         self._checks, self._motors = Checks(limits, policy, robot), Motors(robot, limits.deadline)
-        self._recorder, self._velocity = recorder, np.zeros(3)
+        self._recorder, self._velocity, self._shown_lean = recorder, np.zeros(3), np.zeros(2)
+
+    @property
+    def is_damped(self) -> bool:
+        """Whether the last command that the robot took was damping."""
+        return self._motors.is_damped
 
     def run(self) -> BaseException:
         """Until something stops it, which is returned once the robot has had time to sink."""
@@ -76,7 +82,7 @@ class Loop:
         reading, now = self._robot.read(), self._robot.now()
         try:
             self._checks.require_safe(reading, now)
-            self._obey(self._controls.poll(reading.remote), reading)
+            self._obey(self._controls.poll(reading.remote, now), reading)
         except SafetyStop:
             self._record(reading, now)
             raise
@@ -93,6 +99,15 @@ class Loop:
         self._longest_gap, self._last_tick = max(self._longest_gap, now - self._last_tick), now
         if is_step:
             self._record(reading, now)
+        if is_step and self._phase == "passive" and reading.orientation is not None:
+            self._show_lean(-self._policy.base_frame(reading.orientation)[2])
+
+    def _show_lean(self, gravity: np.ndarray) -> None:
+        """So that the operator can tilt the robot by hand, and see that its IMU is understood."""
+        lean = np.degrees(np.arcsin(gravity[:2].clip(-1, 1)))
+        if np.abs(lean - self._shown_lean).max() > _SHOWN_DEGREES:
+            self._shown_lean = lean
+            self._recorder.say("It leans {:.0f}° forward and {:.0f}° to its left.".format(*lean))
 
     def _obey(self, pressed: set[str], reading: Reading) -> None:
         if "stop" in pressed:
@@ -106,6 +121,8 @@ class Loop:
             self._enter("running")
             if self._policy.takes_commands:
                 self._recorder.say(_STEERING_HINT)
+        elif "start" in pressed and self._phase != "running":
+            self._recorder.say("The policy can start only once the robot stands.")
 
     def _ramp(self, reading: Reading, seconds: float) -> None:
         self._command = standing_up(self._robot, self._policy, self._start, seconds)
@@ -135,8 +152,8 @@ class Loop:
             with contextlib.suppress(BaseException):
                 if self._phase != "stopped":
                     self._enter("stopped", cause=described(self._motors.cause))
-                if now >= self._next_step:
-                    self._record(robot.read(), now)
+                if now >= self._next_step and not self._motors.has_hung:
+                    self._record(robot.read(), robot.now())
             self._wait()
 
     def _wait(self) -> None:
@@ -168,9 +185,9 @@ class Loop:
 
 
 def measured(reading: Reading, policy: Policy) -> dict[str, np.ndarray]:
-    """What the log keeps of a reading. They are copies, since a robot may reuse its arrays."""
+    """What the log keeps of a reading."""
     names = "joint_pos", "joint_vel", "torque", "temperature"
-    values = {name: np.array(v) for name in names if (v := getattr(reading, name)) is not None}
+    values = {name: v for name in names if (v := getattr(reading, name)) is not None}
     if reading.gyro is not None:
         values["gyro"] = policy.imu_to_base @ reading.gyro
     if reading.orientation is not None and reading.orientation.any():

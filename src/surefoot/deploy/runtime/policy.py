@@ -95,8 +95,8 @@ class Policy:
             require(
                 not strays,
                 f"The {owner}'s joints {', '.join(strays[:3])}{', ...' * (len(strays) > 3)} have "
-                f"no single match by name. {self.file} is for another robot or another naming: "
-                f"train on a model whose joints are {', '.join(robots[:3])} and so on.",
+                f"no single match by name. {self.file} is for another robot: check --to, or train "
+                f"on a model whose joints are {', '.join(robots[:3])} and so on.",
             )
         self.joint_names = robots
         self._to_policy = np.array([robots.index(name) for name in own])

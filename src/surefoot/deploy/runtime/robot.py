@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 Phase = Literal["passive", "ramping", "standing", "running", "stopped"]
+ARRAYS = "joint_pos", "joint_vel", "orientation", "gyro", "torque", "temperature"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -42,6 +43,12 @@ class Reading:
     remote: Remote = Remote()
     sensors: Mapping[str, ArrayLike] = dataclasses.field(default_factory=dict)
     """Any further inputs of the policy, such as `height_scan`, by name."""
+
+    def __post_init__(self) -> None:
+        """The arrays are copies, so a robot may give lists, or reuse its own."""
+        for name in ARRAYS:
+            if (values := getattr(self, name)) is not None:
+                object.__setattr__(self, name, np.array(values, float))
 
 
 class MotorCommand(NamedTuple):
@@ -81,6 +88,9 @@ class Robot(abc.ABC):
 
     def open(self) -> None:  # noqa: B027
         """Connect, and wait for a first reading. Raise InputError if the robot is not free."""
+
+    def take_over(self) -> None:  # noqa: B027
+        """Called once every check has passed, for what cannot be undone."""
 
     def close(self) -> None:  # noqa: B027
         """Called last, even if `open` failed."""

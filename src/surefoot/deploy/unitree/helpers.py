@@ -1,12 +1,14 @@
 """The processes that run beside a deployment, and end when their standard input does."""
 
-import contextlib
+import os
 import subprocess
 import sys
 
 from surefoot.core.errors import InputError, SurefootError
 
 READY = "ready"
+# The sentinel is told the one before each stiff command, and the other after each passive one.
+STIFF, PASSIVE = b"s", b"p"
 _LAST_SECONDS = 10
 
 
@@ -19,6 +21,8 @@ class Helper:
         self.process = subprocess.Popen(
             line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, start_new_session=True
         )
+        assert self.process.stdin
+        os.set_blocking(self.process.stdin.fileno(), False)
 
     def wait_until_ready(self) -> None:
         """Its first line is READY, or the reason why it refuses."""
@@ -28,10 +32,13 @@ class Helper:
         if line != READY:
             raise InputError(line)
 
-    def tell(self, word: str) -> None:
+    def tell(self, text: bytes) -> bool:
+        """Whether it is still there. This never waits for it."""
         assert self.process.stdin
-        with contextlib.suppress(BrokenPipeError):
-            self.process.stdin.write(f"{word}\n".encode())
+        try:
+            return self.process.stdin.write(text) is not None
+        except BrokenPipeError:
+            return False
 
     def close(self) -> None:
         with self.process:

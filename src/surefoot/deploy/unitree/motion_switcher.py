@@ -33,10 +33,11 @@ class MotionSwitcher:
         self._responses = network.reader(f"{_TOPIC}/response", response, depth=16)
         self._requests = network.writer(f"{_TOPIC}/request", self._request)
 
+    def is_there(self) -> bool:
+        """Ask once discovery has had its time."""
+        return self._network.has_writer(f"{_TOPIC}/response")
+
     def require_no_controller(self, *, release: bool) -> None:
-        """Call this once discovery has had its time. Simulators have no such service."""
-        if not self._network.has_writer(f"{_TOPIC}/response"):
-            return
         for _ in range(_RELEASES):
             if not (name := json.loads(self._call(_CHECK_MODE)).get("name")):
                 return

@@ -47,8 +47,8 @@ class Network:
             config = _CONFIG.format(interface=quoteattr(interface), discovery=discovery)
             joined = _DOMAINS.get((interface, domain)) or Domain(domain, config)
             _DOMAINS[interface, domain] = joined
-            self._participant: Any = DomainParticipant(domain)
-            self._participant.joined = joined  # so that it lasts as long as any reader or writer
+            self._participant = DomainParticipant(domain)
+            vars(self._participant)["joined"] = joined  # to last as long as any reader or writer
         except DDSException as error:
             raise InputError(
                 f"DDS cannot use {interface} ({error}). Is it up, with an IPv4 address?"
@@ -78,7 +78,7 @@ class Network:
 
     def close(self) -> None:
         self._participant.__del__()  # the library's only way to delete an entity at once
-        del self._participant.joined
+        del vars(self._participant)["joined"]
 
     def _writers_of(self, topic: str) -> list[Any]:
         alive = ReadCondition(self._writers, SampleState.Any | ViewState.Any | InstanceState.Alive)

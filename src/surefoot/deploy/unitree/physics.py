@@ -24,7 +24,7 @@ class Physics(ModelledRobot):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self._mj, self._hangs = _compiled(model), model is G1
-        self.data, self._phase, self._height = mujoco.MjData(self._mj), "passive", _HANGING_HEIGHT
+        self.data, self.phase, self._height = mujoco.MjData(self._mj), "passive", _HANGING_HEIGHT
         if self._hangs:
             mujoco.mj_resetDataKeyframe(self._mj, self.data, 0)
             self.data.qpos[2] = self._height - self._mj.body_subtreemass[1] * 9.81 / _HOIST_PULL
@@ -35,7 +35,7 @@ class Physics(ModelledRobot):
 
     def enter(self, phase: Phase) -> None:
         """What the person at the hoist would do: let go when the policy starts."""
-        self._phase, self._hangs = phase, self._hangs and phase != "running"
+        self.phase, self._hangs = phase, self._hangs and phase != "running"
 
     def send(self, command: MotorCommand, speed: ArrayLike = 0, torque: ArrayLike = 0) -> None:
         """From now on, every step applies `kp (target - q) + kd (speed - dq) + torque`."""
@@ -67,7 +67,7 @@ class Physics(ModelledRobot):
     def _hoist(self) -> np.ndarray:
         """It steadies the base, and its rope only pulls up."""
         qpos, qvel, turn, spin = self.data.qpos, self.data.qvel, np.zeros(3), np.zeros(3)
-        if self._phase == "standing":
+        if self.phase == "standing":
             self._height = max(0, self._height - _LOWERING_SPEED * TIMESTEP)
         force = _HOIST_PULL * (
             np.array([0, 0, self._height]) - qpos[:3] - _HOIST_SECONDS * qvel[:3]

@@ -85,18 +85,19 @@ def main(name: str, domain: str) -> None:
     listener.start()
     print(READY, flush=True)
     due = time.monotonic()
-    while listener.is_alive():
+    while listener.is_alive() or not phases.empty():
         if not phases.empty():
             simulator.physics.enter(phases.get())
         simulator.step()
         due = max(due + TIMESTEP, time.monotonic() - _MOST_BEHIND)
         time.sleep(max(0, due - time.monotonic()))
-    x, y, _ = simulator.physics.data.qpos[:3]
-    print(
-        f"The simulated robot ended at x = {x:.2f} m, y = {y:.2f} m, and rejected "
-        f"{simulator.rejected} commands.",
-        file=sys.stderr,
-    )
+    if simulator.physics.phase == "stopped":
+        x, y, _ = simulator.physics.data.qpos[:3].round(2) + 0.0
+        print(
+            f"The simulated robot ended at x = {x:.2f} m, y = {y:.2f} m, and rejected "
+            f"{simulator.rejected} commands.",
+            file=sys.stderr,
+        )
 
 
 if __name__ == "__main__":
