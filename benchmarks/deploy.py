@@ -47,7 +47,8 @@ def deploy(run: Path, robot: str, script: list[tuple[str, int]]) -> dict:
         "stopped_because": ending,
         "most_tilt": round(np.degrees(np.arccos(-column("gravity")[:, 2].max())), 1),
         "latency": milliseconds(column("latency")),
-        "step_jitter": milliseconds(np.abs(np.diff(column("time")) - 0.02)),
+        # The last step is that of the stop, which does not wait for its turn.
+        "step_jitter": milliseconds(np.abs(np.diff(column("time")[:-1]) - 0.02)),
         "longest_gap": milliseconds(column("longest_gap")),
     }
 

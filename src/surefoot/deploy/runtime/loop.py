@@ -95,8 +95,7 @@ class Loop:
             self._command = self._policy(reading, self._velocity)
             if not np.isfinite(self._command.target).all():
                 raise SafetyStop("the policy gave NaN or infinity")
-        self._motors.send(self._command)
-        self._longest_gap, self._last_tick = max(self._longest_gap, now - self._last_tick), now
+        self._send()
         if is_step:
             self._record(reading, now)
         if is_step and self._phase == "passive" and reading.orientation is not None:
@@ -148,13 +147,18 @@ class Loop:
         self._command, self._velocity = self._motors.damping, np.zeros(3)
         while (now := robot.now()) < end:
             with contextlib.suppress(BaseException):
-                self._motors.send(self._command)
+                self._send()
             with contextlib.suppress(BaseException):
                 if self._phase != "stopped":
                     self._enter("stopped", cause=described(self._motors.cause))
                 if now >= self._next_step and not self._motors.has_hung:
                     self._record(robot.read(), robot.now())
             self._wait()
+
+    def _send(self) -> None:
+        self._motors.send(self._command)
+        now = self._robot.now()
+        self._longest_gap, self._last_tick = max(self._longest_gap, now - self._last_tick), now
 
     def _wait(self) -> None:
         """After a late tick, the next is a whole period on: a burst would be of no use."""
