@@ -6,6 +6,7 @@ import shutil
 
 import jax
 import jax.numpy as jnp
+import mujoco
 import numpy as np
 import onnx
 import onnxruntime
@@ -17,6 +18,7 @@ from support import command, rollout
 import surefoot
 from surefoot import mdp
 from surefoot.deploy.export import to_model
+from surefoot.deploy.policy_file import open_policy
 from surefoot.envs.task_env import TaskEnv
 from surefoot.sim.clips.clip import Puppet
 from surefoot.training.config import new_config
@@ -84,6 +86,27 @@ def test_with_no_corrections_the_arms_follow_the_clip(env):
     assert np.abs(errors.joints[:, 15:]).mean() < 0.015
 
 
+def test_the_sensors_show_where_the_centre_of_mass_is_and_the_feet_push_it_back(env):
+    task, data = env.task, mujoco.MjData(env.task.model)
+
+    def centre_from_the_feet(qpos):
+        data.qpos = qpos
+        mujoco.mj_forward(task.model, data)
+        return (data.subtree_com[1] - data.site_xpos[task.body.foot_sites].mean(0))[:2]
+
+    qpos, change = np.float64(task.reference.frames.qpos[0]), np.zeros(task.model.nv)
+    before, ankles = centre_from_the_feet(qpos), np.array([4, 10])
+    change[4], change[6 + ankles] = 0.05, -0.05  # it leans forward over its ankles
+    mujoco.mj_integratePos(task.model, qpos, change, 1)
+    moved = centre_from_the_feet(qpos) - before
+    sensors = {"joint_pos": qpos[7:], "gravity": -data.xmat[1, 6:], "heading": np.zeros(1)}
+    sensors |= {"joint_vel": np.zeros(29), "gyro": np.zeros(3)}
+    memory = task.initial_controller_memory()
+    assert moved[0] > 0.03
+    assert_allclose(task.actor_terms(sensors, memory)["balance"][:2], moved, atol=0.002)
+    assert task._with_reflex(sensors, memory)["reflex"][ankles].min() > 0.03  # onto the toes
+
+
 def test_an_episode_succeeds_a_second_and_a_half_after_the_clip(env, start):
     world = jax.tree.map(lambda leaf: leaf[0], start[0].episodes.world).remember(first_step=10.0)
     ends = [dataclasses.replace(world, step=50 * SECONDS - 10 + late) for late in (74, 75)]
@@ -92,7 +115,7 @@ def test_an_episode_succeeds_a_second_and_a_half_after_the_clip(env, start):
 
 def test_only_a_beginner_is_steadied(env, start):
     world = jax.tree.map(lambda leaf: leaf[0], start[0].episodes.world)
-    world = world.replace(qpos=world.qpos.at[0].add(0.2))
+    world = world.replace(qvel=world.qvel.at[0].add(1.0))
 
     def pull(level):
         own = dataclasses.replace(world, curriculum=world.curriculum | {"level": level})
@@ -129,7 +152,7 @@ def test_the_export_holds_the_clip_and_commands_what_training_does(env, start, p
         name: np.array(jax.vmap(each.read)(worlds)) for name, each in task.declared_sensors.items()
     }
     feed["heading"] = feed["heading"][:, None]
-    feed["memory"] = np.float32(np.c_[np.zeros((16, 29)), steps])
+    feed["memory"] = np.float32(np.c_[np.zeros((16, 2 * 29)), steps])
     target, memory = session.run(["joint_target", "next_memory"], feed)
     acted = jax.vmap(task.act, (0, 0, None))(worlds, policy(start[1]), None)
     assert len(np.unique(steps)) > 8
@@ -172,6 +195,7 @@ def test_a_run_keeps_its_clip_and_reports_where_it_fails(file, tmp_path):
     result = command("train", "G1Track", *clip, *small, "--out", "run", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     (tmp_path / "my clip.csv").unlink()
+    assert 0 < open_policy(tmp_path / "run/policy.onnx")[1]["clip_tilt"] < 0.3
     (tmp_path / "run/policy.onnx").unlink()
     surefoot.export(tmp_path / "run")
     metadata = {

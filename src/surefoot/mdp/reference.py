@@ -12,8 +12,9 @@ from jax.typing import ArrayLike
 from surefoot.mdp.curriculum import Curriculum, StepStatistics
 from surefoot.mdp.math import uniforms
 from surefoot.mdp.task import KeptFile
+from surefoot.sim.clips.balance import balance
 from surefoot.sim.clips.clip import Clip, Puppet
-from surefoot.sim.clips.footing import holding_torques
+from surefoot.sim.clips.footing import how_planted, needed_torques
 from surefoot.sim.clips.opening import STORED_SUFFIX, as_stored, open_clip
 from surefoot.sim.robots.legged import LeggedRobot
 
@@ -47,8 +48,10 @@ class Frame(NamedTuple):
     """Each link's place from the base, in the frame of the base's heading."""
     feet: Any
     """Likewise for the feet, but with their heights above the floor."""
-    holding_torques: Any
-    """What each joint needs to carry the robot in this pose, on the feet that stand."""
+    stance: Any
+    """How much each foot stands, from 0 to 1."""
+    torques: Any
+    """What each joint needs for this motion, if the robot is carried by the feet that stand."""
 
 
 class Reference:
@@ -63,7 +66,7 @@ class Reference:
         self.control_dt, self.steps = control_dt, math.ceil(clip.seconds / control_dt - 1e-6)
         puppet, times = Puppet(robot), control_dt * np.arange(self.steps + 2)
         qpos, qvel = clip.at(times), _speeds(clip, puppet.model, times, control_dt)
-        frames = puppet.postures(qpos).base_frames
+        frames, resampled = puppet.postures(qpos).base_frames, Clip(qpos, 1 / control_dt)
         ahead = frames[:, 0, 0] + 1j * frames[:, 1, 0]
         ahead /= np.maximum(np.abs(ahead), 1e-6)
         before = puppet.postures(clip.at(times - lag))
@@ -74,9 +77,11 @@ class Reference:
         fields = (
             *(qpos, qvel, np.stack([ahead.real, ahead.imag], axis=1), -frames[:, 2]),
             *(np.einsum("tij,ti->tj", frames, qvel[:, :3]), links, feet),
-            holding_torques(Clip(qpos, 1 / control_dt), qvel, puppet),
+            how_planted(resampled, puppet),
+            needed_torques(resampled, qvel, puppet),
         )
         self.frames = Frame(*(field.astype(np.float32) for field in fields))
+        self.balance = balance(resampled, puppet)
         self._parts = min(math.ceil(clip.seconds), _MOST_PARTS)
         self._part_steps = math.ceil(self.steps / self._parts)
 

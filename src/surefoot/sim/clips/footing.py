@@ -14,6 +14,7 @@ _SMOOTHING = 0.04  # in s
 _STIFFNESS = (0.15, 0.15, 0.01)
 # The steps are damped, since a straight knee would otherwise be flung about.
 _ITERATIONS, _DAMPING = 8, 0.002
+_FRICTION_CONE = np.array([[0.5, 0, 1], [-0.5, 0, 1], [0, 0.5, 1], [0, -0.5, 1]])
 
 
 def planted(clip: Clip, puppet: Puppet) -> Clip:
@@ -21,12 +22,12 @@ def planted(clip: Clip, puppet: Puppet) -> Clip:
     model, data = puppet.model, puppet.data
     stiffness = np.diag(np.repeat(_STIFFNESS, (3, 3, model.nv - 6)) ** 2)
     changes, spheres = np.zeros((len(clip.qpos), model.nv)), np.concatenate(puppet.spheres)
-    shares = _how_planted(clip, puppet)
+    shares = for_each_sphere(how_planted(clip, puppet), puppet)
     for change, qpos, share in zip(changes, clip.qpos, shares, strict=True):
         for iteration in range(_ITERATIONS):
             data.qpos = qpos
             mujoco.mj_integratePos(model, data.qpos, change, 1)
-            jacobians, places = _jacobians(puppet, spheres), data.geom_xpos[spheres]
+            jacobians, places = point_jacobians(puppet, spheres), data.geom_xpos[spheres]
             if not iteration:
                 goals = places.copy()
                 goals[:, 2] += share * (model.geom_size[spheres, 0] - goals[:, 2])
@@ -42,36 +43,39 @@ def planted(clip: Clip, puppet: Puppet) -> Clip:
     return clip.changed(poses, note * bool(most > 0.05))
 
 
-def holding_torques(clip: Clip, qvel: np.ndarray, puppet: Puppet) -> np.ndarray:
-    """Against gravity and the speeds, with the weight on the planted feet.
-
-    A clip's accelerations are too noisy to use.
-    """
+def needed_torques(clip: Clip, qvel: np.ndarray, puppet: Puppet) -> np.ndarray:
+    """The clip's inverse dynamics, with the floor pushing on the planted feet."""
     model, data, torques = puppet.model, puppet.data, np.zeros_like(qvel)
     spheres = np.concatenate(puppet.spheres)
-    shares = _how_planted(clip, puppet)
-    for torque, data.qpos, data.qvel, share in zip(torques, clip.qpos, qvel, shares, strict=True):
-        upward = _jacobians(puppet, spheres)[:, 2].T * share
+    shares = for_each_sphere(how_planted(clip, puppet), puppet)
+    qacc = _smoothed(np.gradient(qvel, axis=0) * clip.fps, clip.fps)
+    for row in zip(torques, clip.qpos, qvel, qacc, shares, strict=True):
+        torque, data.qpos, data.qvel, data.qacc, share = row
+        jacobians = point_jacobians(puppet, spheres) * share[:, None, None]
+        pushes = np.concatenate(_FRICTION_CONE @ jacobians).T
         mujoco.mj_comVel(model, data)
-        mujoco.mj_rne(model, data, 0, torque)
+        mujoco.mj_rne(model, data, 1, torque)
         # The floor pushes so that the base needs no help, as far as it can, and as evenly.
-        evenly = 0.02 * np.eye(len(spheres))
-        wanted = np.r_[torque[2:6], np.zeros(len(spheres))]
-        torque -= upward @ scipy.optimize.nnls(np.vstack([upward[2:6], evenly]), wanted)[0]
+        evenly = 0.04 * np.eye(pushes.shape[1])
+        wanted = np.r_[torque[:6], np.zeros(len(evenly))]
+        torque -= pushes @ scipy.optimize.nnls(np.vstack([pushes[:6], evenly]), wanted)[0]
     return _smoothed(torques, clip.fps)
 
 
-def _how_planted(clip: Clip, puppet: Puppet) -> np.ndarray:
-    """From 0 to 1, for each frame and each of the feet's spheres."""
+def how_planted(clip: Clip, puppet: Puppet) -> np.ndarray:
+    """From 0 to 1, for each frame and each foot."""
     postures, height = puppet.postures(clip.qpos), puppet.standing[2]
     speeds = np.linalg.norm(np.gradient(postures.feet, axis=0), axis=2) * clip.fps
     signs = (postures.soles, _LOW), (postures.heels, _LEVEL), (speeds, _STILL)
     shares = [np.interp(values / height, bounds, (1, 0)) for values, bounds in signs]
-    by_foot = _smoothed(np.prod(shares, axis=0), clip.fps)
+    return _smoothed(np.prod(shares, axis=0), clip.fps)
+
+
+def for_each_sphere(by_foot: np.ndarray, puppet: Puppet) -> np.ndarray:
     return np.repeat(by_foot, list(map(len, puppet.spheres)), axis=1)
 
 
-def _jacobians(puppet: Puppet, geoms: np.ndarray) -> np.ndarray:
+def point_jacobians(puppet: Puppet, geoms: np.ndarray) -> np.ndarray:
     """Of their places, in the pose that the puppet has."""
     model, data = puppet.model, puppet.data
     mujoco.mj_kinematics(model, data)

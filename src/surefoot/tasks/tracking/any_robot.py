@@ -9,7 +9,7 @@ import numpy as np
 from surefoot import mdp
 from surefoot.tasks.tracking.tracking import Tracking
 
-_STEPS_FOR_A_SECOND, _MOST_STEPS = 10_000_000, 42_000_000
+_STEPS_FOR_A_SECOND, _MOST_STEPS = 10_000_000, 28_000_000
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -3,14 +3,17 @@
 import abc
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.flatten_util import ravel_pytree
 
 from surefoot import mdp
 from surefoot.mdp import Terms, World
+from surefoot.tasks.tracking.reflexes import Reflexes
 
 # An action of 1 moves a target from the clip's by these shares of the robot's action scale:
 # for the joints that swing a leg forward, for its others, and for the rest.
@@ -62,25 +65,17 @@ class TrackController(mdp.RobotTask):
 
     def actor_terms(self, sensors: Terms, memory: Terms) -> Terms:
         """What the actor sees. `memory` has the last action, and the clip's `step`."""
-        body, row = self.body, functools.partial(self.reference.row, step=memory["step"])
-        frames = self.reference.frames
-        heading = jnp.stack([jnp.cos(sensors["heading"][0]), jnp.sin(sensors["heading"][0])])
-        wanted = row(frames.heading)
-        terms = {
-            "gyro": sensors["gyro"] - row(frames.qvel[:, 3:6]),
-            "gravity": sensors["gravity"] - row(frames.gravity),
-            "heading": wanted[0] * heading[1] - wanted[1] * heading[0],
-            "joint_pos": sensors["joint_pos"] - row(frames.qpos[:, body.qpos_index]),
-            "joint_vel": sensors["joint_vel"] - row(frames.qvel[:, body.qvel_index]),
-        }
+        step, terms = memory["step"], self._sensed_errors(sensors, memory["step"])
         added = {name: sensors[name] for name in sensors if name not in terms}
+        terms |= self._reflexes.terms(terms, step)
         # The other joints follow the clip by themselves, and more inputs would slow the learning.
         legs = np.flatnonzero(self._is_in_a_leg)
-        terms["joint_vel"] = terms["joint_vel"][legs]
-        return terms | {"last_action": memory["action"][legs], "clip": row(self._cues)} | added
+        terms |= {"joint_vel": terms["joint_vel"][legs], "last_action": memory["action"][legs]}
+        return terms | {"clip": self.reference.row(self._cues, step)} | added
 
     def initial_controller_memory(self) -> Terms:
-        return super().initial_controller_memory() | {"step": jnp.zeros(())}
+        memory = super().initial_controller_memory()
+        return memory | {"step": jnp.zeros(()), "reflex": jnp.zeros_like(memory["action"])}
 
     def next_controller_memory(self, memory: Terms, action: jax.Array) -> Terms:
         step = jnp.minimum(memory["step"] + 1, self.reference.steps + 1)
@@ -88,17 +83,52 @@ class TrackController(mdp.RobotTask):
 
     def controller_commands(self, memory: Terms) -> jax.Array:
         targets = self.reference.row(self._targets, memory["step"])
-        targets += self.actions.scale * memory["action"]
+        targets += self.actions.scale * memory["action"] + memory["reflex"]
         return jnp.clip(targets, *self.body.joint_limits.T.astype(np.float32))
+
+    def declare_controller(self, act: Callable[[Terms], jax.Array]) -> mdp.Controller:
+        controller = super().declare_controller(act)
+        with jax.ensure_compile_time_eval():
+            unravel = ravel_pytree(self.initial_controller_memory())[1]
+
+        def control(inputs: Terms) -> Terms:
+            memory = self._with_reflex(inputs, unravel(inputs["memory"]))
+            return controller.function(inputs | {"memory": ravel_pytree(memory)[0]})
+
+        return controller._replace(function=control)
 
     def controller_metadata(self) -> dict[str, Any]:
         return super().controller_metadata() | {
             "clip_seconds": self.clip.seconds,
+            "clip_tilt": float(
+                np.arccos(np.clip(-self.reference.frames.gravity[:, 2], -1, 1)).max()
+            ),
             "start_pose": self.reference.frames.qpos[0, self.body.qpos_index].tolist(),
             "latency_range": [0.0, self.max_latency],
             "imu_to_base": self.body.imu_to_base.tolist(),
             "file_to_base": self.robot.file_to_base,
         }
+
+    def _sensed_errors(self, sensors: Terms, step: jax.Array) -> Terms:
+        body, frames = self.body, self.reference.frames
+        row = functools.partial(self.reference.row, step=step)
+        heading = jnp.stack([jnp.cos(sensors["heading"][0]), jnp.sin(sensors["heading"][0])])
+        wanted = row(frames.heading)
+        return {
+            "gyro": sensors["gyro"] - row(frames.qvel[:, 3:6]),
+            "gravity": sensors["gravity"] - row(frames.gravity),
+            "heading": wanted[0] * heading[1] - wanted[1] * heading[0],
+            "joint_pos": sensors["joint_pos"] - row(frames.qpos[:, body.qpos_index]),
+            "joint_vel": sensors["joint_vel"] - row(frames.qvel[:, body.qvel_index]),
+        }
+
+    def _with_reflex(self, sensors: Terms, memory: Terms) -> Terms:
+        errors = self._sensed_errors(sensors, memory["step"])
+        return memory | {"reflex": self._reflexes(errors, memory["step"])}
+
+    @functools.cached_property
+    def _reflexes(self) -> Reflexes:
+        return Reflexes(self.reference, self.body)
 
     def _heading(self, world: World) -> jax.Array:
         """The clip starts along x, so this is the yaw since its start."""
@@ -117,13 +147,13 @@ class TrackController(mdp.RobotTask):
         """Those with which the motors alone would follow the clip, if balance were no concern."""
         body, frames = self.body, self.reference.frames
         torques = body.kd * frames.qvel[:, body.qvel_index]
-        torques += frames.holding_torques[:, body.qvel_index]
+        torques += frames.torques[:, body.qvel_index]
         return (frames.qpos[:, body.qpos_index] + torques / body.kp).astype(np.float32)
 
     @functools.cached_property
     def _cues(self) -> np.ndarray:
         frames, steps = self.reference.frames, np.arange(self.reference.steps + 2)
-        parts = frames.velocity, frames.qvel[:, 3:6], frames.gravity, frames.feet
+        parts = frames.velocity, frames.qvel[:, 3:6], frames.gravity, frames.feet, frames.stance
         motion = np.hstack([part.reshape(len(steps), -1) for part in parts])
         ahead = [
             motion.take(steps + round(seconds / self.control_dt), axis=0, mode="clip")

@@ -22,26 +22,27 @@ _FORGIVEN_SECONDS = 3.0
 # It has failed at this tilt from the clip's, or this share of its height from the clip's heights.
 _FAILED_TILT, _FAILED_HEIGHT, _FAILED_FOOT = 0.6, 0.25, 0.35
 # The helping spring starts twice as stiff as gravity topples, and is gone at this level.
-_STEADYING, _UNHELPED_LEVEL = 2 * 9.81, 0.7
+_STEADYING, _UNHELPED_LEVEL = 2 * 9.81, 0.3
 # The ghost stands to the left by this many times the standing height.
 _GHOST_ASIDE = 1.3
+_REFLEXES_READ = ("joint_pos", "joint_vel", "gyro", "gravity", "heading")
 _LONGEST_VIDEO = 15.0  # in s, unless more is asked for
 
 _PPO = mdp.Recipe(
-    11_000_000,
+    8_000_000,
     {
         "worlds": 256,
         "horizon": 16,
-        "epochs": 2,
-        "discount": 0.98,
-        "gae_lambda": 0.9,
+        "epochs": 3,
+        "discount": 0.97,
+        "gae_lambda": 0.8,
         "target_kl": 0.045,
-        "entropy_bonus": 0.0005,
         "initial_std": 0.16,
+        "entropy_bonus": 0.002,
         "smoothness": 0.02,
-        "actor_layers": (128, 128),
-        "critic_layers": (192, 96),
-        "activation": "relu",
+        "actor_layers": (256, 128),
+        "critic_layers": (256, 128),
+        "activation": "elu",  # with ReLU, most of the actor's units die in a long run
     },
     evaluations=10,
     anneal=True,
@@ -60,7 +61,7 @@ class Tracking(TrackController):
     """The mean time between pushes."""
     curriculum: bool = True
     """Start with a steadying spring, and trade it for noise, pushes and randomization in time."""
-    lasting_per_fall: float = 1.0
+    lasting_per_fall: float = 0.7
     """The curriculum rises while more episodes than this last for each that ends in a fall."""
     rewards: TrackWeights = dataclasses.field(default_factory=TrackWeights)
 
@@ -91,7 +92,7 @@ class Tracking(TrackController):
         return self.randomization.draw(key, self.model, self.body)
 
     def reset(self, world: World, key: jax.Array) -> World:
-        body, (bias_key, start_key, key) = self.body, jax.random.split(key, 3)
+        body, (bias_key, start_key, noise_key, key) = self.body, jax.random.split(key, 4)
         world = super().reset(mdp.eased(world), bias_key)
         step = self.reference.draw_start(start_key, world.curriculum["failure_rates"])
         step = jnp.zeros(()) if self._is_shown else step
@@ -114,7 +115,7 @@ class Tracking(TrackController):
         world = body.with_commands(world, body.joint_pos(world))
         latency = world.level * draws["latency"]
         world = self.motors.connect(world, body, latency, self.max_latency / self.control_dt)
-        return world.remember(
+        return self._sensed(world, noise_key).remember(
             controller=world.memory["controller"] | {"step": step},
             first_step=step,
             shift=jnp.zeros(2),
@@ -124,7 +125,8 @@ class Tracking(TrackController):
 
     def act(self, world: World, action: jax.Array, key: jax.Array) -> World:
         before = world.memory["controller"]
-        memory = self.next_controller_memory(before, action)
+        memory = self._with_reflex(world.memory["sensors"], before)
+        memory = self.next_controller_memory(memory, action)
         change = self.actions.scale * (action - before["action"])
         world = self._steadied(world).remember(controller=memory, action_change=change)
         target = self.controller_commands(memory)
@@ -138,7 +140,6 @@ class Tracking(TrackController):
         terms = tracking_terms(self.errors(world), self.body.standing_height) | {
             "slip": self._slip(world),
             "power": self.body.power(world) / self.body.weight,
-            "help": jnp.linalg.norm(world.qfrc_applied[:2]) / self.body.weight,
             "action_rate": mdp.squared_norm(world.memory["action_change"]),
         }
         return {name: getattr(self.rewards, name) * term for name, term in terms.items()}
@@ -168,7 +169,7 @@ class Tracking(TrackController):
         }
 
     def update(self, world: World, key: jax.Array) -> World:
-        body, shift = self.body, world.memory["shift"]
+        body, shift, (key, noise_key) = self.body, world.memory["shift"], jax.random.split(key)
         offset = body.position(world)[:2] - self._frame(world).qpos[:2]
         push = mdp.Push(
             speed=world.level * self.push_speed * self.robot.push_scale,
@@ -178,7 +179,7 @@ class Tracking(TrackController):
         # The last substep may still have had part of the old target.
         target = self.controller_commands(world.memory["controller"])
         world = body.with_commands(push(world, key), target)
-        return world.remember(
+        return self._sensed(world, noise_key).remember(
             shift=shift + (offset - shift) * self.control_dt / _FORGIVEN_SECONDS,
             feet=world.site_xpos[body.foot_sites, :2],
         )
@@ -190,6 +191,7 @@ class Tracking(TrackController):
             "velocity": body.velocity(world) - self._frame(world).velocity,
             "height": errors.height,
             "feet": errors.feet,
+            "lean": errors.lean,
             "drift": errors.drift,
             "steps_left": jnp.minimum(self._steps_left(world), 2 * self._hold_steps),
             "level": jnp.asarray(world.level),
@@ -220,16 +222,21 @@ class Tracking(TrackController):
         if self.clip.notes:
             yield " ".join(["The clip was adjusted.", *self.clip.notes])
 
+    def _sensed(self, world: World, key: jax.Array) -> World:
+        """The actor and the reflexes get the same readings."""
+        noise = mdp.uniforms(key, **self.noise_bounds(*_REFLEXES_READ))
+        return world.remember(sensors=self.noisy_readings(world, noise))
+
     def _steadied(self, world: World) -> World:
-        """Pull the base towards the clip's path, less and less as the curriculum rises.
+        """Pull the base to its place over the feet, less and less as the curriculum rises.
 
         A beginner that topples within a second learns little of the clip, or of balance.
         """
-        body, frame = self.body, self._frame(world)
-        offset = body.position(world)[:2] - frame.qpos[:2] - world.memory["shift"]
-        speed, rate = world.qvel[:2] - frame.qvel[:2], math.sqrt(_STEADYING / body.standing_height)
+        body, errors = self.body, self.errors(world)
+        rate = math.sqrt(_STEADYING / body.standing_height)
         share = jnp.maximum(0, 1 - world.level / _UNHELPED_LEVEL)
-        force = -share * body.mass * rate * (rate * offset + speed)
+        force = -share * body.mass * rate * (rate * errors.lean + errors.velocity[:2])
+        force = mdp.turned(force, mdp.heading_of(body.orientation(world)))
         return world.replace(qfrc_applied=world.qfrc_applied.at[:2].set(force))
 
     def _frame(self, world: World) -> mdp.Frame:
