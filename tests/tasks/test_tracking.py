@@ -195,7 +195,8 @@ def test_a_run_keeps_its_clip_and_reports_where_it_fails(file, tmp_path):
     result = command("train", "G1Track", *clip, *small, "--out", "run", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     (tmp_path / "my clip.csv").unlink()
-    assert 0 < open_policy(tmp_path / "run/policy.onnx")[1]["clip_tilt"] < 0.3
+    tilt = 2 * np.arcsin(np.linalg.norm(swaying(seconds=SECONDS)[:, 4:6], axis=1).max())
+    assert_allclose(open_policy(tmp_path / "run/policy.onnx")[1]["clip_tilt"], tilt, atol=0.03)
     (tmp_path / "run/policy.onnx").unlink()
     surefoot.export(tmp_path / "run")
     metadata = {

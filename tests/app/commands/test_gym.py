@@ -10,8 +10,11 @@ from support import Puck
 
 import surefoot.gym
 
-# Gymnasium's own MuJoCo environments get this advice too.
-pytestmark = pytest.mark.filterwarnings("error", "ignore:.*observation space m.* is -?infinity")
+pytestmark = pytest.mark.filterwarnings(
+    "error",
+    "ignore:.*observation space m.* is -?infinity",  # Gymnasium's own MuJoCo environments get this
+    "ignore:unclosed database:ResourceWarning",  # of other files' studies, when they are collected
+)
 
 
 @pytest.mark.parametrize(
