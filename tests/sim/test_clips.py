@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from surefoot import InputError, mdp
 from surefoot.sim.clips.clip import Clip, Puppet, product
 from surefoot.sim.clips.flaws import find_flaws, mended
-from surefoot.sim.clips.footing import needed_torques, planted
+from surefoot.sim.clips.footing import how_planted, needed_torques, planted
 from surefoot.sim.clips.opening import as_recorded, open_clip
 
 BASE = ["x", "y", "z", "qx", "qy", "qz", "qw"]
@@ -279,7 +279,9 @@ def test_a_foot_that_stands_on_its_toes_is_set_flat_and_a_lifted_one_is_left():
 def test_the_needed_torques_are_those_with_which_a_robot_stands():
     puppet = Puppet(mdp.embedded_robot(mdp.go2.build)[0])
     clip = Clip(np.tile(puppet.standing, (FPS, 1)), FPS)
-    torques = needed_torques(clip, np.zeros((FPS, puppet.model.nv)), puppet)[0]
+    torques = needed_torques(
+        clip, np.zeros((FPS, puppet.model.nv)), how_planted(clip, puppet), puppet
+    )[0]
     model = mdp.legged_scene(puppet.robot, mdp.Ground(), timestep=0.002).compile()
 
     def sag(torques):

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from surefoot.core.files import Record, each_record, read_records
+from surefoot.core.files import Record, read_records
 from surefoot.core.run_directory import FORMAT_VERSION, require_known_format
 
 
@@ -25,4 +25,4 @@ class DeploymentLog:
         return about, events
 
     def read_steps(self) -> list[Record]:
-        return list(each_record(self.steps))
+        return read_records(self.steps)

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime
 
 from surefoot.core.errors import InputError, require
@@ -28,6 +29,11 @@ def open_policy(file: Path) -> tuple[onnxruntime.InferenceSession, dict[str, Any
         raise lacks_metadata(file, error) from None
     require(is_known, f"{file} is from a later Surefoot. Upgrade to use it.")
     return session, metadata
+
+
+def command_ranges(limits: list[float], ranges: list[list[float]] | None) -> np.ndarray:
+    """A row of lows and one of highs. Older files have only the limits, of either sign."""
+    return np.array(ranges or [[-limit, limit] for limit in limits], float).T
 
 
 def lacks_metadata(file: Path, error: Exception) -> InputError:

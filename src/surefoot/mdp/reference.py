@@ -74,14 +74,14 @@ class Reference:
             _turned(places - before.links[:, :1], ahead.conj()[:, None]) for places in before[:2]
         )
         feet[..., 2] = before.feet[..., 2]
+        stance = how_planted(resampled, puppet)
         fields = (
             *(qpos, qvel, np.stack([ahead.real, ahead.imag], axis=1), -frames[:, 2]),
             *(np.einsum("tij,ti->tj", frames, qvel[:, :3]), links, feet),
-            how_planted(resampled, puppet),
-            needed_torques(resampled, qvel, puppet),
+            *(stance, needed_torques(resampled, qvel, stance, puppet)),
         )
         self.frames = Frame(*(field.astype(np.float32) for field in fields))
-        self.balance = balance(resampled, puppet)
+        self.balance = balance(qpos, stance, puppet)
         self._parts = min(math.ceil(clip.seconds), _MOST_PARTS)
         self._part_steps = math.ceil(self.steps / self._parts)
 

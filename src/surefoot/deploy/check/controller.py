@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from surefoot.core.errors import require
-from surefoot.deploy.policy_file import lacks_metadata, open_policy
+from surefoot.deploy.policy_file import command_ranges, lacks_metadata, open_policy
 from surefoot.mdp.actions import OUTPUT_NAMES
 
 _NEEDED = {"command", "memory"}
@@ -31,12 +31,12 @@ class Controller:
             is_wheel = np.isin(self.joint_names, stored.get("wheels", []))
             self.modes = np.where(is_wheel, "velocity", stored.get("action_mode", "position"))
             self.file_to_base = np.array(stored.get("file_to_base") or np.eye(3), float)
-            self.kp, self.kd, self.default_pose, self.torque_limits, limits = (
-                np.array(stored[key])
-                for key in ("kp", "kd", "default_pose", "torque_limits", "command_limits")
+            self.kp, self.kd, self.default_pose, self.torque_limits = (
+                np.array(stored[key]) for key in ("kp", "kd", "default_pose", "torque_limits")
             )
-            ranges = stored.get("command_ranges")
-            self.command_ranges = np.transpose(ranges) if ranges else np.stack([-limits, limits])
+            self.command_ranges = command_ranges(
+                stored["command_limits"], stored.get("command_ranges")
+            )
         except KeyError as error:
             raise lacks_metadata(file, error) from None
 

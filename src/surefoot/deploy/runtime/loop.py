@@ -112,7 +112,7 @@ class Loop:
         if "stop" in pressed:
             raise StopButton("the stop button was pressed")
         if "stand" in pressed and self._phase == "passive":
-            self._start = reading.joint_pos.copy()
+            self._start = reading.joint_pos
             self._enter("ramping")
         elif "start" in pressed and self._phase == "standing":
             self._require_in_pose(reading)
@@ -161,7 +161,7 @@ class Loop:
         self._longest_gap, self._last_tick = max(self._longest_gap, now - self._last_tick), now
 
     def _wait(self) -> None:
-        """After a late tick, the next is a whole period on: a burst would be of no use."""
+        """Late ticks are not made up for: a burst of commands would be of no use."""
         period, now = 1 / self._robot.rate, self._robot.now()
         self._due = self._due + period if now < self._due + period else now + period / 2
         self._robot.wait_until(self._due)

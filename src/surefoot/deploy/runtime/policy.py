@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from surefoot.core.errors import InputError, require
-from surefoot.deploy.policy_file import lacks_metadata, open_policy
+from surefoot.deploy.policy_file import command_ranges, lacks_metadata, open_policy
 from surefoot.deploy.runtime.robot import MotorCommand, Reading, Robot
 
 _OUTPUTS = ["joint_target", "next_memory"]
@@ -118,9 +118,8 @@ class Policy:
             raise ValueError("control_dt, kp and kd must be positive")
         turn = about.get("imu_to_base", np.eye(3))
         self.imu_to_base = np.array(turn if robot.imu_to_base is None else robot.imu_to_base, float)
-        limits = np.array(about.get("command_limits", np.zeros(3)), float)
-        ranges = about.get("command_ranges", np.transpose([-limits, limits]))
-        self.command_ranges: np.ndarray = np.array(ranges, float).T
+        limits = about.get("command_limits", [0, 0, 0])
+        self.command_ranges = command_ranges(limits, about.get("command_ranges"))
         self.takes_commands = "command" in self._shapes
         if robot.joint_limits is not None:
             self._require_within(np.array(robot.joint_limits, float))

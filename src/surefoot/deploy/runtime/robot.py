@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 Phase = Literal["passive", "ramping", "standing", "running", "stopped"]
-ARRAYS = "joint_pos", "joint_vel", "orientation", "gyro", "torque", "temperature"
+_ARRAYS = "joint_pos", "joint_vel", "orientation", "gyro", "torque", "temperature"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -46,7 +46,7 @@ class Reading:
 
     def __post_init__(self) -> None:
         """The arrays are copies, so a robot may give lists, or reuse its own."""
-        for name in ARRAYS:
+        for name in _ARRAYS:
             if (values := getattr(self, name)) is not None:
                 object.__setattr__(self, name, np.array(values, float))
 

@@ -57,11 +57,11 @@ class Physics(ModelledRobot):
         data = self.data
         return Reading(
             time=data.time,
-            joint_pos=data.qpos[7:].copy(),
-            joint_vel=data.qvel[6:].copy(),
-            orientation=data.qpos[3:7].copy(),
-            gyro=data.qvel[3:6].copy(),
-            torque=data.actuator_force.copy(),
+            joint_pos=data.qpos[7:],
+            joint_vel=data.qvel[6:],
+            orientation=data.qpos[3:7],
+            gyro=data.qvel[3:6],
+            torque=data.actuator_force,
         )
 
     def _hoist(self) -> np.ndarray:

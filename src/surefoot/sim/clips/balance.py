@@ -5,8 +5,8 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from surefoot.sim.clips.clip import Clip, Puppet
-from surefoot.sim.clips.footing import for_each_sphere, how_planted, point_jacobians
+from surefoot.sim.clips.clip import Puppet
+from surefoot.sim.clips.footing import for_each_sphere, point_jacobians
 
 # A sole's turn of 1 rad counts as this many m. The inverse is damped, for straight knees.
 _SOLE_COUNTS, _DAMPING = 0.2, 0.05
@@ -30,9 +30,9 @@ class Balance(NamedTuple):
     """The angles that move the lifted feet by a level distance."""
 
 
-def balance(clip: Clip, puppet: Puppet) -> Balance:
-    frames = zip(clip.qpos, how_planted(clip, puppet), strict=True)
-    rows = [_in_pose(qpos, stance, puppet) for qpos, stance in frames]
+def balance(qpos: np.ndarray, stance: np.ndarray, puppet: Puppet) -> Balance:
+    """Each has a row for each frame. `stance` is as from `how_planted`."""
+    rows = [_in_pose(*frame, puppet) for frame in zip(qpos, stance, strict=True)]
     return Balance(*(np.array(field, np.float32) for field in zip(*rows, strict=True)))
 
 

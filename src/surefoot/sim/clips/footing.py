@@ -43,11 +43,11 @@ def planted(clip: Clip, puppet: Puppet) -> Clip:
     return clip.changed(poses, note * bool(most > 0.05))
 
 
-def needed_torques(clip: Clip, qvel: np.ndarray, puppet: Puppet) -> np.ndarray:
+def needed_torques(clip: Clip, qvel: np.ndarray, stance: np.ndarray, puppet: Puppet) -> np.ndarray:
     """The clip's inverse dynamics, with the floor pushing on the planted feet."""
     model, data, torques = puppet.model, puppet.data, np.zeros_like(qvel)
     spheres = np.concatenate(puppet.spheres)
-    shares = for_each_sphere(how_planted(clip, puppet), puppet)
+    shares = for_each_sphere(stance, puppet)
     qacc = _smoothed(np.gradient(qvel, axis=0) * clip.fps, clip.fps)
     for row in zip(torques, clip.qpos, qvel, qacc, shares, strict=True):
         torque, data.qpos, data.qvel, data.qacc, share = row
