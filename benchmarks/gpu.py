@@ -29,7 +29,7 @@ STAGES = [
     dict.fromkeys(
         (
             *("doctor", "tests", "mjx", "portable"),
-            *("joystick", "cartpole", "pixels", "fr3", "study", "g1"),
+            *("joystick", "cartpole", "pixels", "fr3", "study", "g1", "pick"),
         ),
         240,
     ),

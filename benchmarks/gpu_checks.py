@@ -135,6 +135,9 @@ class Checks:
     def g1(self) -> None:
         self._train("G1Walk")
 
+    def pick(self) -> None:
+        self._train("PandaPick")
+
     def joystick_speed(self) -> None:
         self._train(JOYSTICK, *AS_THE_PEER)
 

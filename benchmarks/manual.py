@@ -14,7 +14,7 @@ from pathlib import Path
 import tyro
 from measuring import REFERENCES, report, report_setting
 
-from surefoot.sim.robots import go1
+from surefoot.sim.robots import go1, so101
 
 ROOT = Path(__file__).parents[1]
 # They need what `.ci/run` or a person provides, and so does whatever runs them there.
@@ -48,6 +48,7 @@ def furnish(folder: Path) -> None:
 
     urdf = write_urdf(go1.build(), folder / "dog")
     (folder / "my_robot.urdf").write_bytes(urdf.read_bytes())
+    (folder / "my_arm.xml").write_text(so101.build().to_xml())
     shutil.copytree(ROOT / "examples", folder / "examples")
     (folder / "unitree_go1").symlink_to(REFERENCES / "robots/unitree_go1")
     (folder / "my_env.py").write_text("from brax_envs import Slider as MyEnv\n")

@@ -1,7 +1,9 @@
 """Trains the pixel tasks with their defaults, and scores them on new episodes, seeing and blind."""
 
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import tyro
 from measuring import HELD_OUT_SEED, evaluate, report, report_setting, train
@@ -12,11 +14,20 @@ from surefoot.training.setup import make_env, open_policy
 from surefoot.training.stored_config import open_config
 
 
+class Acting(NamedTuple):
+    act: Callable
+    blank_memory: Callable
+
+    def __call__(self, seen):
+        return self.act(seen, self.blank_memory(seen))[0]
+
+
 class Blinded(Evaluator):
     def play_episodes(self, policy, seed):
-        return super().play_episodes(
-            lambda seen: policy(seen | {"pixels": 0 * seen["pixels"]}), seed
-        )
+        def act(seen, memory):
+            return policy.act(seen | {"pixels": 0 * seen["pixels"]}, memory)
+
+        return super().play_episodes(Acting(act, policy.blank_memory), seed)
 
 
 def summary(mean_return: float, measures: dict[str, float]) -> dict[str, float]:
@@ -32,7 +43,9 @@ def blind(run: Path) -> dict[str, float]:
     return summary(result.mean, result.measures)
 
 
-def main(cartpole_seeds: int = 3, reach_seeds: int = 1, keep: Path | None = None) -> None:
+def main(
+    cartpole_seeds: int = 3, reach_seeds: int = 1, algo: str = "ppo", keep: Path | None = None
+) -> None:
     """Run the benchmark, and print a line of JSON for each result.
 
     Args:
@@ -43,9 +56,9 @@ def main(cartpole_seeds: int = 3, reach_seeds: int = 1, keep: Path | None = None
         for seed in range(seeds):
             with tempfile.TemporaryDirectory() as scratch:
                 run = Path(keep or scratch, f"{task}-{seed}")
-                cost, scores = train(task, seed, run), evaluate(run)
+                cost, scores = train(task, seed, run, "--algo", algo), evaluate(run)
                 seeing = summary(scores["return_mean"], scores)
-                report(task=task, seed=seed, **cost, seeing=seeing, blind=blind(run))
+                report(task=task, algo=algo, seed=seed, **cost, seeing=seeing, blind=blind(run))
 
 
 if __name__ == "__main__":

@@ -8,14 +8,16 @@ from pathlib import Path
 
 import jax
 import mujoco
+import mujoco_menagerie
 import numpy as np
 import tyro
 from measuring import json_from, report, report_setting
 from render_timing import SIZE, WORLDS, timed
 
 import surefoot
+from surefoot import mdp
 
-SCENES = {"CartpoleBalance": "fixed", "Go1Walk": "overview"}
+SCENES = {"CartpoleBalance": "fixed", "Go1Walk": "overview", "MenageriePanda": "overview"}
 PEER = ["mujoco==4.2.0", "mujoco-mjx[warp]==4.2.0"]
 
 
@@ -28,6 +30,43 @@ def poses(task: str, camera: str, worlds: int) -> tuple[mujoco.MjModel, dict[str
     for _ in range(round(0.5 / env.task.control_dt)):
         state, _ = step(state, np.float32(rng.uniform(-1, 1, (worlds, env.spec.action_size))))
     return env.task.model, state.episodes.world.data
+
+
+def panda_poses(worlds: int) -> tuple[mujoco.MjModel, dict[str, np.ndarray]]:
+    """Menagerie's scene, with its meshes and its textured floor, in poses around its home."""
+    folder = mujoco_menagerie.get("franka_emika_panda").xml().parent
+    spec = mujoco.MjSpec.from_file(os.fspath(folder / "mjx_single_cube.xml"))
+    mdp.add_camera(spec.worldbody, "overview", (1.3, -1, 0.8), (0.3, 0, 0.33), fovy=38)
+    model, rng = spec.compile(), np.random.default_rng(0)
+    data, rows = mujoco.MjData(model), []
+    for _ in range(worlds):
+        data.qpos[:] = model.key("home").qpos
+        data.qpos[:7] += rng.uniform(-0.3, 0.3, 7)
+        mujoco.mj_fwdKinematics(model, data)
+        rows.append({n: np.float32(getattr(data, n)) for n in ("qpos", *surefoot.Renderer.fields)})
+    return model, jax.tree.map(lambda *arrays: jax.device_put(np.stack(arrays)), *rows)
+
+
+def agreement(model: mujoco.MjModel, camera: str, qpos: np.ndarray) -> float:
+    """The share of pixels with the geom that `mj_ray` finds, and its depth within 1 mm."""
+    renderer, data, shares = surefoot.Renderer(model, camera, SIZE), mujoco.MjData(model), []
+    draw, (width, height) = jax.jit(renderer), SIZE
+    pixel = 2 * np.tan(np.radians(model.camera(camera).fovy[0]) / 2) / height
+    shown, geom = np.uint8([1, 1, 1, 0, 0, 0]), np.zeros(1, np.int32)
+    for data.qpos[:] in qpos[:8]:
+        mujoco.mj_fwdKinematics(model, data)
+        _, depths, geoms = jax.device_get(
+            draw({n: getattr(data, n)[None] for n in renderer.fields})
+        )
+        eye = data.camera(camera)
+        for row, column in np.ndindex(height, width):
+            way = pixel * (column + 0.5 - width / 2), pixel * (height / 2 - row - 0.5), -1
+            depth = mujoco.mj_ray(
+                model, data, eye.xpos, eye.xmat.reshape(3, 3) @ way, shown, 1, -1, geom
+            )
+            is_near = depth < 0 or abs(depth - depths[0, 0, row, column]) < 1e-3
+            shares.append(is_near and geom[0] == geoms[0, 0, row, column])
+    return round(float(np.mean(shares)), 4)
 
 
 def ours(model: mujoco.MjModel, camera: str, data: dict, shadows: bool) -> dict[str, float]:
@@ -45,9 +84,13 @@ def main(peer: bool = True, tasks: tuple[str, ...] = tuple(SCENES), worlds: int 
             subprocess.run([*uv, "pip", "install", "--python", python, *PEER], check=True)
         for task in tasks:
             camera = SCENES[task]
-            model, data = poses(task, camera, worlds)
+            model, data = (
+                panda_poses(worlds) if task == "MenageriePanda" else poses(task, camera, worlds)
+            )
             plain = ours(model, camera, data, shadows=False)
-            report(task=task, surefoot=plain, with_shadows=ours(model, camera, data, shadows=True))
+            shadowed = ours(model, camera, data, shadows=True)
+            row = {"task": task, "surefoot": plain, "with_shadows": shadowed["frames_per_second"]}
+            row["agreement"] = agreement(model, camera, np.asarray(data["qpos"]))
             if peer:
                 files = Path(scratch, "model.mjb"), Path(scratch, "qpos.npy")
                 mujoco.mj_saveModel(model, os.fspath(files[0]))
@@ -55,7 +98,9 @@ def main(peer: bool = True, tasks: tuple[str, ...] = tuple(SCENES), worlds: int 
                 warp = json_from(python, Path(__file__).with_name("render_warp.py"), *files, camera)
                 ratio = plain["frames_per_second"] / warp["frames_per_second"]
                 per_core = ratio * warp["cores_used"] / plain["cores_used"]
-                report(task=task, warp=warp, ratio=round(ratio, 1), per_core=round(per_core, 1))
+                row |= {"peer": {f"warp {warp['warp']}": warp["frames_per_second"]}}
+                row |= {"ratio": round(ratio, 1), "ratio_per_core": round(per_core, 1)}
+            report(**row)
 
 
 if __name__ == "__main__":

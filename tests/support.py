@@ -70,7 +70,7 @@ class LitPuck(Puck):
         return spec
 
 
-NEED_FILES = ("Walk", "Track", "G1Track")  # of the built-in tasks
+NEED_FILES = ("Walk", "Track", "G1Track", "Pick")  # of the built-in tasks
 PUCK_NAME = "support:Puck"
 UPDATE = 32 * 16
 SMALL = {

@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from surefoot.tasks.locomotion.getting_up import Go1GetUp
     from surefoot.tasks.locomotion.go1 import Go1Walk, Go1WalkRough
     from surefoot.tasks.locomotion.stairs import Go1WalkStairs, Go1WalkStairsBlind
+    from surefoot.tasks.manipulation.any_arm import PandaPick, PandaPickPixels, Pick, So101Pick
     from surefoot.tasks.manipulation.reach import Fr3Reach, Fr3ReachPixels
     from surefoot.tasks.ports.go1_joystick.task import Go1JoystickFlatTerrain
     from surefoot.tasks.tracking.any_robot import G1Track, Track
@@ -77,6 +78,7 @@ _NAMES_BY_MODULE = {
     "tasks.locomotion.g1_stairs": ("G1WalkStairs",),
     "tasks.locomotion.stairs": ("Go1WalkStairs", "Go1WalkStairsBlind"),
     "tasks.ports.go1_joystick.task": ("Go1JoystickFlatTerrain",),
+    "tasks.manipulation.any_arm": ("PandaPick", "PandaPickPixels", "Pick", "So101Pick"),
     "tasks.tracking.any_robot": ("G1Track", "Track"),
     "tasks.classic.pendulum": ("Pendulum",),
     "mdp.pixels": ("Pixels",),
@@ -108,7 +110,10 @@ __all__ = [
     "InputError",
     "MotorCommand",
     "PPOConfig",
+    "PandaPick",
+    "PandaPickPixels",
     "Pendulum",
+    "Pick",
     "Pixels",
     "Progress",
     "Reading",
@@ -117,6 +122,7 @@ __all__ = [
     "Robot",
     "Run",
     "SACConfig",
+    "So101Pick",
     "SurefootError",
     "TQCConfig",
     "Task",

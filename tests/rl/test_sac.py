@@ -167,7 +167,7 @@ def test_the_policys_density_integrates_to_one():
     network = MLP((np.zeros((1, 2)),), (np.array([0.7, -0.3]),), "relu")
     noise = np.linspace(-6, 6, 2001)[:, None]
     policy = SquashedPolicy(Normalizer.create((1,)), network)
-    action, log_density = jax.jit(SquashedPolicy.sample)(policy, 0 * noise, noise)
+    action, log_density, _ = jax.jit(SquashedPolicy.sample)(policy, (0 * noise,), noise)
     assert np.trapezoid(np.exp(log_density), action[:, 0]) == pytest.approx(1, abs=1e-3)
 
 
@@ -202,7 +202,38 @@ def test_a_sample_is_the_n_step_return_of_a_step_that_is_still_kept(seed, moment
         assert batch.weight[row] == (not blown[first, world])
 
 
-SAMPLE = jax.jit(Replay.sample, static_argnums=(2, 3))
+SAMPLE = jax.jit(Replay.sample, static_argnums=(2, 3, 5))
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(2, 20))
+def test_frames_are_kept_once_as_bytes_and_samples_have_the_stacks_that_were_seen(seed, moments):
+    rng, shape = np.random.default_rng(seed), (moments, 2)
+    name = np.arange(2 * moments, dtype=np.float32).reshape(*shape, 1)
+    terminated, timed_out = rng.random((2, *shape)) < 0.15
+    ended, frames = terminated | timed_out, np.uint8(name[..., None, None])
+    stacks = np.tile(frames, 3)
+    for t in range(1, moments):
+        going = ~ended[t - 1]
+        stacks[t, going, ..., 1:] = stacks[t - 1, going, ..., :-1]
+    views = {"actor": name, "critic": name}
+    steps = Steps(views, name, name[..., 0], views, terminated, ended, np.ones(shape, bool), frames)
+    spec = EnvSpec({"actor": 1, "critic": 1}, 1, 1, image=(1, 1, 3), image_history=3)
+    replay = Replay.empty(spec, 7, 2)
+    assert (replay.steps.frame.dtype, replay.steps.frame.size) == (np.uint8, 7 * 2)
+    for moment in range(moments):
+        replay = jax.jit(Replay.add)(replay, jax.tree.map(lambda a, t=moment: a[t : t + 1], steps))
+    batch = jax.device_get(SAMPLE(replay, jax.random.key(seed), 300, 3, 0.9, 3))
+
+    for row in np.unique(batch.action[:, 0], return_index=True)[1]:
+        first, world = divmod(int(batch.action[row, 0]), 2)
+        has_outcome = terminated[first, world] or not (ended[first, world] or first == moments - 1)
+        assert batch.weight[row] == (has_outcome and (moments <= 7 or first >= moments - 5))
+        if batch.weight[row]:
+            np.testing.assert_array_equal(batch.observation["pixels"][row], stacks[first, world])
+        if batch.weight[row] and batch.discount[row]:
+            last = int(batch.outcome["critic"][row, 0]) // 2
+            assert not ended[first : last + 1, world].any()
+            np.testing.assert_array_equal(batch.outcome["pixels"][row], stacks[last + 1, world])
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """SAC and TQC in the training loop: the replay on disk, resuming, and every task."""
 
+import functools
 import threading
 
 import jax
@@ -8,6 +9,7 @@ import onnxruntime
 import pytest
 from support import NEED_FILES, Puck, assert_same_run, last_checkpoint, training
 
+import surefoot
 from surefoot.core.files import read_records
 from surefoot.core.options import override
 from surefoot.core.run_directory import RunDirectory
@@ -106,10 +108,21 @@ def test_with_half_the_worlds_it_keeps_their_half_of_the_replay(copy):
     np.testing.assert_array_equal(half.steps.action, whole.steps.action[:, :8])
 
 
-@pytest.mark.parametrize(
-    "name", [n for n, task in BUILT_IN.items() if not task().pixels.cameras and n not in NEED_FILES]
-)
-def test_every_state_based_task_traces_and_exports(name):
+@pytest.mark.slow
+def test_a_run_from_pixels_resumes_exactly_and_can_be_fine_tuned(tmp_path):
+    options = {"algo": "sac", "task.pixels.size": (16, 16), "task.episode_length": 10}
+    options |= {"learner.warmup_steps": 100, "learner.buffer_size": 640, "evaluation.episodes": 2}
+    train = functools.partial(surefoot.train, "CartpoleBalancePixels", video=False, quiet=True)
+    whole = train(out=tmp_path / "whole", steps=1344, options=options)
+    halted = train(out=tmp_path / "halted", steps=896, options=options)
+    resumed = surefoot.resume(halted.path, steps=1344, video=False, quiet=True)
+    assert whole.metrics[-1]["sac/gradient_steps"] > 100
+    assert resumed.metrics[-1]["sac/value"] == whole.metrics[-1]["sac/value"]
+    train(out=tmp_path / "tuned", steps=1, options=options | {"init_from": whole.path})
+
+
+@pytest.mark.parametrize("name", [name for name in BUILT_IN if name not in NEED_FILES])
+def test_every_task_traces_and_exports(name):
     config = new_config(name, {"algo": "tqc", "learner.worlds": 256})
     learner = make_learner(config, env := make_env(config, 256))
     before = learner.template()

@@ -21,6 +21,7 @@ _WALKING_OPTIONS_1 = {
     "task.body_collisions": False,
     "task.recovery_steps": False,
 }
+_PIXEL_OPTIONS_1 = {"task.pixels.simplified": True}
 _PPO_OPTIONS_1 = {"learner.smoothness": 0}
 _SAC_OPTIONS_1 = {"learner.anneal_steps": 0, "learner.usual_action": 1, "learner.action_penalty": 0}
 _WALKING_TASKS_1 = ("Go1Walk", "Go1WalkRough", "G1Walk", "Walk", "Go1JoystickFlatTerrain")
@@ -83,4 +84,8 @@ def _unstated_1(task: str, options: Record) -> Record:
 
 
 def _fallbacks_1(task: str) -> Record:
-    return _WALKING_OPTIONS_1 | ({} if task in _WALKING_TASKS_1 else _OWN_WALKING_OPTIONS_1)
+    return (
+        _PIXEL_OPTIONS_1
+        | _WALKING_OPTIONS_1
+        | ({} if task in _WALKING_TASKS_1 else _OWN_WALKING_OPTIONS_1)
+    )

@@ -72,6 +72,8 @@ class EnvSpec:
     """Where a NaN can come from, in words. `Transition.fault` counts these from 1."""
     image: tuple[int, int, int] | None = None
     """The shape of one world's "pixels", if the actor looks through cameras."""
+    image_history: int = 1
+    """How many frames share those channels."""
 
 
 class Transition(eqx.Module):

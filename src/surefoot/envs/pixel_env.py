@@ -52,7 +52,13 @@ class PixelEnv(TaskEnv):
     @functools.cached_property
     def _renderer(self) -> Renderer:
         pixels = self.task.pixels
-        return Renderer(self.task.model, pixels.cameras, pixels.size, shadows=pixels.shadows)
+        return Renderer(
+            self.task.model,
+            pixels.cameras,
+            pixels.size,
+            shadows=pixels.shadows,
+            simplified=pixels.simplified,
+        )
 
     def _start(
         self, key: jax.Array, wanted: jax.Array, shared: Curricula | None, own: Curricula
@@ -106,7 +112,8 @@ class PixelEnv(TaskEnv):
         shape = (height, width, channels * self.task.pixels.history)
         sizes = _unchanged(spec.observation_sizes) | {"actor": sum(self.actor_terms.values())}
         # A camera's view has no mirror image to be had, so the policy cannot be symmetric.
-        spec = dataclasses.replace(spec, observation_sizes=sizes, action_mirror=None, image=shape)
+        spec = dataclasses.replace(spec, observation_sizes=sizes, action_mirror=None)
+        spec = dataclasses.replace(spec, image=shape, image_history=self.task.pixels.history)
         # The old frames, the new, and those before and after restarts.
         return spec, bytes_per_world + 4 * math.prod(shape)
 

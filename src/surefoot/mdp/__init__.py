@@ -7,12 +7,14 @@ from surefoot.core.errors import InputError, require
 from surefoot.core.options import require_positive, require_within
 from surefoot.mdp.actions import Actions, JointActions
 from surefoot.mdp.actuators import Motors, delayed
+from surefoot.mdp.arms import arm_actions, arm_scene, embedded_arm, read_arm
 from surefoot.mdp.body import Body, Joints
 from surefoot.mdp.commands import CommandRanges, command_arrows, command_towards, tour_command
 from surefoot.mdp.curriculum import Curriculum, StepStatistics, WorldCurriculum, ramp, survival
 from surefoot.mdp.events import Push, sometimes
 from surefoot.mdp.ground import Ground
 from surefoot.mdp.height_scan import HeightScan
+from surefoot.mdp.kinematics import Chain, ChainPose, solve_positive_definite
 from surefoot.mdp.legged import (
     embedded_robot,
     legged_actions,
@@ -54,7 +56,9 @@ from surefoot.mdp.terrain_kinds import (
 )
 from surefoot.mdp.world import World
 from surefoot.sim.clips.clip import Clip
-from surefoot.sim.robots import fr3, g1, go1, go2
+from surefoot.sim.render.variation import Variation
+from surefoot.sim.robots import fr3, g1, go1, go2, panda, so101
+from surefoot.sim.robots.arms.arm import Arm
 from surefoot.sim.robots.legged import LeggedRobot, mirror_matrix
 from surefoot.sim.robots.scenery import add_camera, add_stage
 
@@ -62,9 +66,12 @@ __all__ = [
     "MIRROR_ROTATION",
     "MIRROR_VECTOR",
     "Actions",
+    "Arm",
     "Block",
     "Body",
     "Boxes",
+    "Chain",
+    "ChainPose",
     "Clip",
     "CommandRanges",
     "Controller",
@@ -98,15 +105,19 @@ __all__ = [
     "Terms",
     "Terrain",
     "TerrainKind",
+    "Variation",
     "World",
     "WorldCurriculum",
     "add_camera",
     "add_stage",
+    "arm_actions",
+    "arm_scene",
     "closeness",
     "command_arrows",
     "command_towards",
     "delayed",
     "eased",
+    "embedded_arm",
     "embedded_robot",
     "flatten_terms",
     "floored",
@@ -119,13 +130,17 @@ __all__ = [
     "legged_scene",
     "mirror_matrix",
     "onboard_sensors",
+    "panda",
     "ramp",
+    "read_arm",
     "read_clip",
     "read_robot",
     "require",
     "require_positive",
     "require_within",
     "robot_of_model",
+    "so101",
+    "solve_positive_definite",
     "sometimes",
     "squared_norm",
     "survival",

@@ -27,6 +27,8 @@ class Pixels:
     """The actor's terms that it keeps beside the images, by name, or all."""
     shadows: bool = False
     """Draw shadows, which is slower."""
+    simplified: bool = False
+    """Draw each mesh as one fitted shape, and textures as checkers or plain colours."""
     variation: Variation = _NO_VARIATION
 
     def __post_init__(self) -> None:
@@ -35,7 +37,8 @@ class Pixels:
             np.shape(self.size) == (2,) and min(self.size) > 0,
             f"task.pixels.size must be a width and a height above 0, not {self.size}.",
         )
-        fields = dataclasses.fields(self)
+        # Runs of the first release are all `simplified`, whether or not they have cameras.
+        fields = [field for field in dataclasses.fields(self) if field.name != "simplified"]
         require(
             self.cameras or all(getattr(self, field.name) == field.default for field in fields),
             "The options under task.pixels mean nothing without task.pixels.cameras. Name a "

@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import functools
+import math
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -14,6 +15,7 @@ import optax
 from jax.typing import ArrayLike
 
 from surefoot.core.errors import require
+from surefoot.core.options import require_widths, require_within
 from surefoot.envs.env import Env, EnvSpec, Observation
 from surefoot.jax_utils import shards
 from surefoot.jax_utils.programs import Program
@@ -48,10 +50,30 @@ class LearnerConfig(abc.ABC):
     """Your own Equinox module, as FILE.py:CLASS, in place of the actor's layers."""
     critic_network: str | None = None
     """Your own, in place of the critic's layers."""
+    encoder_kernels: tuple[int, ...] = (4, 4)
+    """With cameras: the side, and the stride, of each convolution."""
+    encoder_channels: tuple[int, ...] = (16, 32)
+    """With cameras: the channels that each convolution puts out."""
+    state_loss_weight: float = 1.0
+    """With cameras: how much the actor is also trained to guess what the critic sees."""
 
     def __post_init__(self) -> None:
         for name in ("actor_groups", "critic_groups"):
             require(getattr(self, name), f"learner.{name} must name an observation group.")
+        require_within(self, "learner.", 0, math.inf, "state_loss_weight")
+        require_widths(self, "learner.", "encoder_kernels", "encoder_channels")
+        require(
+            len(self.encoder_kernels) == len(self.encoder_channels) > 0,
+            "learner.encoder_kernels and learner.encoder_channels need one value for each layer, "
+            f"not {self.encoder_kernels} and {self.encoder_channels}.",
+        )
+
+    def _require_fit(self, spec: EnvSpec) -> None:
+        require(
+            spec.image is None or not self.actor_network,
+            "learner.actor_network takes a vector, and this task's actor sees images. Use "
+            "learner.encoder_kernels and learner.encoder_channels.",
+        )
 
     @abc.abstractmethod
     def memory_needed(self, spec: EnvSpec) -> int:

@@ -23,7 +23,14 @@ from surefoot.rl.networks import (
     weight_count,
 )
 from surefoot.rl.own_network import OwnNetwork
-from surefoot.rl.policies import HistoryPolicy, PixelPolicy, Policy, RecurrentPolicy, StatePolicy
+from surefoot.rl.policies import (
+    HistoryPolicy,
+    PixelPolicy,
+    Policy,
+    RecurrentPolicy,
+    StatePolicy,
+    pixel_normalizer,
+)
 
 Actor = MLP | PixelNetwork | RecurrentNetwork | OwnNetwork
 
@@ -59,12 +66,6 @@ class OnPolicyConfig(LearnerConfig):
     """Widths of stacked GRUs, which give the actor a memory."""
     history: int = 1
     """How many of its latest observations the actor sees: a cheaper, shorter memory."""
-    encoder_kernels: tuple[int, ...] = (4, 4)
-    """With cameras: the side, and the stride, of each convolution."""
-    encoder_channels: tuple[int, ...] = (16, 32)
-    """With cameras: the channels that each convolution puts out."""
-    state_loss_weight: float = 1.0
-    """With cameras: how much the actor is also trained to guess what the critic sees."""
 
     _architecture: ClassVar[tuple[str, ...]] = (
         *("actor_layers", "activation", "normalize", "symmetry", "gru_layers", "history"),
@@ -80,7 +81,6 @@ class OnPolicyConfig(LearnerConfig):
         )
         require_positive(self, "learner.", "worlds", "horizon", "epochs", "minibatches")
         require_positive(self, "learner.", "max_gradient_norm", "time_limit")
-        require_within(self, "learner.", 0, math.inf, "state_loss_weight")
         require_widths(self, "learner.", "actor_layers", "gru_layers")
         require_within(self, "learner.", 1, 1000, "history")
         require(
@@ -92,12 +92,6 @@ class OnPolicyConfig(LearnerConfig):
             not (self.gru_layers and self.worlds % self.minibatches),
             f"A GRU learns from whole worlds, and {self.worlds} of them do not divide among "
             f"{self.minibatches} minibatches. Change learner.worlds or learner.minibatches.",
-        )
-        require_widths(self, "learner.", "encoder_kernels", "encoder_channels")
-        require(
-            len(self.encoder_kernels) == len(self.encoder_channels) > 0,
-            "learner.encoder_kernels and learner.encoder_channels need one value for each layer, "
-            f"not {self.encoder_kernels} and {self.encoder_channels}.",
         )
         require(
             self.worlds * self.horizon >= 2 * self.minibatches,
@@ -158,11 +152,7 @@ class OnPolicyConfig(LearnerConfig):
             "A policy with cameras remembers only frames. Use task.pixels.history, in place of "
             "learner.gru_layers or learner.history.",
         )
-        require(
-            spec.image is None or not self.actor_network,
-            "learner.actor_network takes a vector, and this task's actor sees images. Use "
-            "learner.encoder_kernels and learner.encoder_channels.",
-        )
+        super()._require_fit(spec)
 
     def _new_actor(self, spec: EnvSpec, rng: np.random.Generator) -> Actor:
         """Its outputs start near zero."""
@@ -184,8 +174,9 @@ class OnPolicyConfig(LearnerConfig):
         """With outputs in units of the noise, a gradient step means the same at any `scale`."""
         normalizer = Normalizer.create((spec.observation_sizes["actor"],), active=self.normalize)
         if isinstance(actor, PixelNetwork):
-            pixels = Normalizer.create(actor.arrange(jnp.zeros(spec.image)).shape)
-            return PixelPolicy(normalizer, actor, scale, pixels, spec.action_size)
+            return PixelPolicy(
+                normalizer, actor, pixel_normalizer(actor, spec), spec.action_size, scale
+            )
         mirror = spec.action_mirror if self.symmetry else None
         parts = normalizer, actor, scale, jax.tree.map(jnp.float32, mirror)
         if isinstance(actor, RecurrentNetwork):

@@ -10,7 +10,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from surefoot.envs.env import Observation
+from surefoot.envs.env import EnvSpec, Observation
 from surefoot.rl.networks import Normalizer, PixelNetwork
 
 Inputs = tuple[jax.Array, ...]
@@ -103,26 +103,31 @@ class SquashedPolicy(Policy):
     def inputs(self, observation: Observation) -> Inputs:
         return (self.normalizer(observation["actor"]),)
 
-    def outputs(self, inputs: Inputs) -> tuple[jax.Array, None]:
-        mean, _ = jnp.split(self.network(inputs[0]), 2, axis=-1)
-        return jnp.tanh(mean), None
+    def outputs(self, inputs: Inputs) -> tuple[jax.Array, jax.Array | None]:
+        gaussian, guess = self._gaussian(inputs)
+        return jnp.tanh(jnp.split(gaussian, 2, axis=-1)[0]), guess
 
-    def sample(self, normalized: jax.Array, noise: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """The action for some standard normal noise, and the log of its density."""
-        mean, log_std = jnp.split(self.network(normalized), 2, axis=-1)
+    def sample(
+        self, inputs: Inputs, noise: jax.Array
+    ) -> tuple[jax.Array, jax.Array, jax.Array | None]:
+        """The action for some standard normal noise, the log of its density, and any guess."""
+        gaussian, guess = self._gaussian(inputs)
+        mean, log_std = jnp.split(gaussian, 2, axis=-1)
         log_std = jnp.clip(log_std, *_LOG_STD_RANGE)
         unbounded = mean + jnp.exp(log_std) * noise
-        gaussian = -0.5 * noise**2 - log_std - 0.5 * math.log(2 * math.pi)
+        density = -0.5 * noise**2 - log_std - 0.5 * math.log(2 * math.pi)
         # log(1 - tanh²), in a form that stays finite where tanh rounds to 1.
         squashing = 2 * (math.log(2) - unbounded - jax.nn.softplus(-2 * unbounded))
-        return jnp.tanh(unbounded), (gaussian - squashing).sum(-1)
+        return jnp.tanh(unbounded), (density - squashing).sum(-1), guess
+
+    def _gaussian(self, inputs: Inputs) -> tuple[jax.Array, jax.Array | None]:
+        return self.network(inputs[0]), None
 
 
-class PixelPolicy(Policy):
+class _CameraPolicy(Policy):
     """It also guesses the true state, which gives its encoder a signal at every step."""
 
     network: PixelNetwork
-    output_scale: jax.Array
     pixel_normalizer: Normalizer
     actions: int = eqx.field(static=True)
 
@@ -134,15 +139,32 @@ class PixelPolicy(Policy):
         # Images stay bytes until a minibatch needs them.
         return self.network.arrange(observation["pixels"]), self.normalizer(observation["actor"])
 
-    def outputs(self, inputs: Inputs) -> tuple[jax.Array, jax.Array]:
-        output = self.network(self.pixel_normalizer(_brightness(inputs[0])), inputs[1])
-        return self.output_scale * output[..., : self.actions], output[..., self.actions :]
-
     def adapted(self, seen: Observation, inputs: Inputs, weights: jax.Array) -> Self:
         images = _brightness(inputs[0][::_IMAGE_STRIDE])
         normalizer = self.pixel_normalizer.update(images, weights[::_IMAGE_STRIDE])
         policy = super().adapted(seen, inputs, weights)
         return dataclasses.replace(policy, pixel_normalizer=normalizer)
+
+    def _answer_and_guess(self, inputs: Inputs, width: int) -> tuple[jax.Array, jax.Array]:
+        output = self.network(self.pixel_normalizer(_brightness(inputs[0])), inputs[1])
+        return output[..., :width], output[..., width:]
+
+
+class PixelPolicy(_CameraPolicy):
+    output_scale: jax.Array
+
+    def outputs(self, inputs: Inputs) -> tuple[jax.Array, jax.Array]:
+        action, guess = self._answer_and_guess(inputs, self.actions)
+        return self.output_scale * action, guess
+
+
+class SquashedPixelPolicy(_CameraPolicy, SquashedPolicy):
+    def _gaussian(self, inputs: Inputs) -> tuple[jax.Array, jax.Array]:
+        return self._answer_and_guess(inputs, 2 * self.actions)
+
+
+def pixel_normalizer(network: PixelNetwork, spec: EnvSpec) -> Normalizer:
+    return Normalizer.create(network.arrange(jnp.zeros(spec.image)).shape)
 
 
 def _brightness(pixels: jax.Array) -> jax.Array:

@@ -25,9 +25,15 @@ class Steps(eqx.Module):
     ended: jax.Array
     """The next step in this world belongs to another episode."""
     usable: jax.Array
+    frame: jax.Array | None = None
+    """With cameras, the observation's newest frame. Its others, and the outcome's, are in the
+    steps before and after."""
 
     @classmethod
-    def of(cls, observation: Observation, action: jax.Array, transition: Transition) -> Self:
+    def of(
+        cls, observation: Observation, action: jax.Array, transition: Transition, history: int = 1
+    ) -> Self:
+        pixels = observation.get("pixels")
         return cls(
             observation={group: observation[group] for group in GROUPS},
             action=action,
@@ -36,6 +42,7 @@ class Steps(eqx.Module):
             terminated=transition.terminated,
             ended=transition.done,
             usable=~transition.diverged,
+            frame=None if pixels is None else pixels[..., : pixels.shape[-1] // history],
         )
 
 
@@ -67,6 +74,10 @@ class Replay(eqx.Module):
 
         flags = (zeros(dtype=bool) for _ in range(3))
         steps = Steps(observation(), zeros(spec.action_size), zeros(), observation(), *flags)
+        if spec.image:
+            height, width, channels = spec.image
+            frame = zeros(height, width, channels // spec.image_history, dtype=jnp.uint8)
+            steps = dataclasses.replace(steps, frame=frame)
         return cls(steps, jnp.int32(0))
 
     @property
@@ -83,8 +94,14 @@ class Replay(eqx.Module):
         ended = jnp.asarray(self.steps.ended).at[(self.now - 1) % self.length].set(True)
         return dataclasses.replace(self, steps=dataclasses.replace(self.steps, ended=ended))
 
-    def sample(self, key: jax.Array, size: int, n_step: int, discount: jax.Array) -> Batch:
-        """A return stops short of `n_step` at an episode's end, a blow-up, or the present."""
+    def sample(
+        self, key: jax.Array, size: int, n_step: int, discount: jax.Array, history: int = 1
+    ) -> Batch:
+        """A return stops short of `n_step` at an episode's end, a blow-up, or the present.
+
+        With cameras, it also stops before a step whose outcome's frame is not kept: the last one
+        before a time-out, and the newest.
+        """
         steps, worlds = self.steps, self.steps.reward.shape[1]
         stored = jnp.minimum(self.now, self.length) * worlds
         drawn = jax.random.bits(key, (size,)) % stored.astype(jnp.uint32)  # half randint's cost
@@ -93,16 +110,35 @@ class Replay(eqx.Module):
         places = (self.now - 1 - age[:, None] + ahead) % self.length
         chain = places, world[:, None]
 
-        broken = steps.ended[chain][:, :-1] | ~steps.usable[chain][:, 1:]
+        usable = steps.usable[chain]
+        if steps.frame is not None:
+            usable &= steps.terminated[chain] | (~steps.ended[chain] & (ahead < age[:, None]))
+            usable &= (self.now <= self.length) | (age[:, None] + history <= self.length)
+        broken = steps.ended[chain][:, :-1] | ~usable[:, 1:]
         broken |= ahead[1:] > age[:, None]
         count = 1 + jnp.argmax(jnp.pad(broken, ((0, 0), (0, 1)), constant_values=True), axis=1)
         rewards = jnp.where(ahead < count[:, None], discount**ahead * steps.reward[chain], 0)
         first, last = (places[:, 0], world), ((places[:, 0] + count - 1) % self.length, world)
+        observation = {group: steps.observation[group][first] for group in GROUPS}
+        outcome = {group: steps.outcome[group][last] for group in GROUPS}
+        if steps.frame is not None:
+            observation["pixels"] = self._pixels(self.now - 1 - age, world, history)
+            outcome["pixels"] = self._pixels(self.now - 1 - age + count, world, history)
         return Batch(
-            observation={group: steps.observation[group][first] for group in GROUPS},
+            observation=observation,
             action=steps.action[first],
             reward=rewards.sum(1),
-            outcome={group: steps.outcome[group][last] for group in GROUPS},
+            outcome=outcome,
             discount=jnp.where(steps.terminated[last], 0, discount**count),
-            weight=steps.usable[first].astype(jnp.float32),
+            weight=usable[:, 0].astype(jnp.float32),
         )
+
+    def _pixels(self, moment: jax.Array, world: jax.Array, history: int) -> jax.Array:
+        """What was seen then. An episode's first frame stands in for those before it."""
+        assert self.steps.frame is not None
+        frames = []
+        for _ in range(history):
+            frames.append(self.steps.frame[moment % self.length, world])
+            is_first = (moment == 0) | self.steps.ended[(moment - 1) % self.length, world]
+            moment = jnp.where(is_first, moment, moment - 1)
+        return jnp.concatenate(frames, axis=-1)

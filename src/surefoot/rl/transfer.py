@@ -178,8 +178,6 @@ class Transfer:
         return inputs.repeated(self.history) if name.startswith("policy/") else inputs
 
     def _outputs(self, stored: Arrays) -> _Match:
-        if "log_temperature" in stored:  # a mean and a deviation for each action
-            return self._actions.repeated(2)
-        if "policy/pixel_normalizer/mean" in stored:  # and a guess at the critic's input
-            return self._actions.then(self._critic)
-        return self._actions
+        """SAC has a mean and a deviation. Cameras add a guess at the critic's input."""
+        actions = self._actions.repeated(2 if "log_temperature" in stored else 1)
+        return actions.then(self._critic) if "policy/pixel_normalizer/mean" in stored else actions

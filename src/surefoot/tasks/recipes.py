@@ -22,3 +22,10 @@ SMALL_SAC = Recipe(
     {"learning_rate": 2e-3, "actor_layers": (64, 64), "critic_layers": (64, 64)},
     evaluations=10,
 )
+
+PIXELS_SAC = Recipe(
+    150_000,
+    {"worlds": 32, "updates_per_step": 1 / 8, "buffer_size": 100_000, "critic_layers": (64, 64)},
+    evaluations=10,
+    anneal=True,
+)

@@ -124,7 +124,7 @@ def new_config(
     made = make_task(task)
     require(
         "task.robot_file" not in options or hasattr(made, "robot_file"),
-        f"{type(made).__name__} has its own robot. With --robot, name the task Walk.",
+        f"{type(made).__name__} has its own robot. With --robot, name the task Walk or Pick.",
     )
     require(
         "task.clip_file" not in options or hasattr(made, "clip_file"),

@@ -15,7 +15,7 @@ from surefoot.jax_utils.trees import named_leaves
 from surefoot.rl.replay import Replay, Steps
 from surefoot.training import hosts, tensor_files
 
-_STEPS_PER_FILE = 2**16
+_STEPS_PER_FILE, _FRAME_BYTES_PER_FILE = 2**16, 2**25
 _NAME = re.compile(r"replay-(\d+)-(\d+)\.safetensors")
 
 
@@ -38,6 +38,8 @@ def copy_out(replay: Replay, since: int) -> list[Piece]:
     """Copies of the moments after `since`, which the next update will leave alone."""
     now, worlds = int(replay.now), replay.steps.reward.shape[1]
     size = min(replay.length, max(1, _STEPS_PER_FILE // worlds))
+    if (frames := replay.steps.frame) is not None:
+        size = min(size, max(1, _FRAME_BYTES_PER_FILE * replay.length // frames.size))
     # One earlier, since resuming may have marked that moment as the end of its episodes.
     first = max(0, since - 1, now - replay.length)
     return [

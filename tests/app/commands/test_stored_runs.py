@@ -123,3 +123,9 @@ def test_a_format_1_run_of_sac_gets_none_of_the_newer_recipe(tmp_path):
     directory.write_config({"format_version": 1, "task": "Go1Walk", "options": {"algo": "sac"}})
     learner = open_config(directory)[1].learner
     assert (learner.anneal_steps, learner.usual_action, learner.action_penalty) == (0, 1, 0)
+
+
+def test_a_stored_camera_sees_the_simple_shapes_that_it_saw_then():
+    task = open_config(RunDirectory(ROOT / "format-1/CartpoleBalancePixels"))[1].task
+    assert task.pixels.simplified
+    assert not surefoot.CartpoleBalancePixels().pixels.simplified

@@ -1,19 +1,15 @@
 """The ray caster, against MuJoCo's own rays and its OpenGL renderer."""
 
-import os
-import subprocess
-import sys
-
 import jax
 import mujoco
 import numpy as np
 import pytest
+from rendering import SIZE, by_opengl, mujoco_rays, overhead, snapshot, stacked
 
 import surefoot
 from surefoot.sim.render import renderer as renderer_module
 
 KINDS = ("sphere", "capsule", "ellipsoid", "cylinder", "box")
-SIZE = (50, 38)  # no multiple of the tile
 CAMERAS = ("fixed", "mounted", "tracking", "flat")
 WORLDS = 6
 
@@ -50,34 +46,6 @@ def jumble(rng):
     data.qpos[4:] = np.hstack([rng.uniform(-0.9, 0.9, (10, 3)), rng.normal(size=(10, 4))]).ravel()
     mujoco.mj_fwdKinematics(model, data)
     return model, data
-
-
-def stacked(sources, names):
-    return {name: np.stack([getattr(source, name) for source in sources]) for name in names}
-
-
-def snapshot(model, camera, size=(32, 32), parameters=None, **options):
-    data = mujoco.MjData(model)
-    mujoco.mj_forward(model, data)
-    renderer = surefoot.Renderer(model, camera, size, **options)
-    images = jax.jit(renderer)(stacked([data], renderer.fields), parameters)
-    return jax.tree.map(lambda array: np.asarray(array[0, 0]), images)
-
-
-def mujoco_rays(model, data, name, size=SIZE):
-    camera, (width, height) = model.camera(name), size
-    flat = model.cam_projection[camera.id] == mujoco.mjtProjection.mjPROJ_ORTHOGRAPHIC
-    pixel = (camera.fovy[0] if flat else 2 * np.tan(np.radians(camera.fovy[0]) / 2)) / height
-    right, up, back = data.camera(name).xmat.reshape(3, 3).T
-    depth, geom = np.zeros((height, width)), np.zeros((height, width, 1), np.int32)
-    shown = np.uint8([1, 1, 1, 0, 0, 0])
-    for row, column in np.ndindex(height, width):
-        offset = pixel * ((column + 0.5 - width / 2) * right - (row + 0.5 - height / 2) * up)
-        origin, direction = data.camera(name).xpos + flat * offset, (not flat) * offset - back
-        depth[row, column] = mujoco.mj_ray(
-            model, data, origin, direction, shown, True, -1, geom[row, column]
-        )
-    return np.where(depth < 0, np.inf, depth), geom[..., 0]
 
 
 # Unoptimized code rounds differently, as a GPU's may.
@@ -132,15 +100,6 @@ LIT = """
   </worldbody>
 </mujoco>
 """
-WITH_OPENGL = """
-import sys, mujoco, numpy
-model = mujoco.MjModel.from_xml_string(sys.argv[1])
-data = mujoco.MjData(model)
-mujoco.mj_forward(model, data)
-with mujoco.Renderer(model, 72, 96) as renderer:
-    renderer.update_scene(data, "eye")
-    numpy.save(sys.argv[2], renderer.render())
-"""
 
 
 @pytest.mark.parametrize(
@@ -164,32 +123,11 @@ with mujoco.Renderer(model, 72, 96) as renderer:
     ids=["sun", "spot and calibrated lens"],
 )
 def test_colours_and_shadows_are_near_opengls(scene, opengl, tmp_path):
-    xml, file = LIT.format(**scene), tmp_path / "frame.npy"
-    environment = os.environ | {"MUJOCO_GL": opengl}
-    subprocess.run([sys.executable, "-c", WITH_OPENGL, xml, file], env=environment, check=True)
-    ours = snapshot(mujoco.MjModel.from_xml_string(xml), "eye", (96, 72), shadows=True).rgb
-    difference = np.abs(ours.astype(int) - np.load(file)).max(axis=2)
+    model = mujoco.MjModel.from_xml_string(LIT.format(**scene))
+    ours = snapshot(model, "eye", (96, 72), shadows=True).rgb
+    difference = np.abs(ours.astype(int) - by_opengl(model, opengl, tmp_path)).max(axis=2)
     assert np.median(difference) <= 3
     assert (difference < 30).mean() > 0.9
-
-
-OVERHEAD = """
-<mujoco>
-  <visual><headlight active="0"/></visual>
-  <asset>{assets}</asset>
-  <worldbody>
-    <light type="directional" dir="1 0 -1" diffuse="1 1 1" specular="0 0 0"/>
-    <camera name="top" pos="0 0 5" projection="orthographic" fovy="4"/>
-    <camera name="slant" pos="2 -3 2" xyaxes="3 2 0 -1 1.5 3"/>
-    <camera name="fish" projection="fisheye"/>
-    {geoms}
-  </worldbody>
-</mujoco>
-"""
-
-
-def overhead(geoms, assets=""):
-    return mujoco.MjModel.from_xml_string(OVERHEAD.format(geoms=geoms, assets=assets))
 
 
 def test_a_shadow_falls_where_geometry_says():
@@ -214,7 +152,7 @@ def test_anti_aliasing_shades_a_pixel_by_how_much_of_it_is_covered():
 
 
 @pytest.mark.parametrize("kind", ["box", "cylinder", "ellipsoid"])
-def test_a_mesh_is_drawn_as_the_shape_that_fits_it(kind):
+def test_a_simplified_mesh_is_drawn_as_the_shape_that_fits_it(kind):
     turn, tilt = np.meshgrid(np.arange(24) * np.pi / 12, np.arange(13) * np.pi / 12)
     ring = np.stack([np.cos(turn), np.sin(turn), np.sign(np.cos(tilt) + 1e-9)], -1)
     corners = {
@@ -231,7 +169,7 @@ def test_a_mesh_is_drawn_as_the_shape_that_fits_it(kind):
     mujoco.mj_forward(primitive, data)
     _, expected = mujoco_rays(primitive, data, "slant", (32, 32))
     assert (expected == 0).mean() > 0.1
-    assert (snapshot(mesh, "slant").segmentation == expected).mean() > 0.99
+    assert (snapshot(mesh, "slant", simplified=True).segmentation == expected).mean() > 0.99
 
 
 def test_each_kind_of_variation_changes_the_picture_and_none_does_by_default():

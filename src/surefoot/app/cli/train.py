@@ -66,7 +66,7 @@ class Train:
     algo: Algorithm = "ppo"
     """The learning algorithm."""
     robot: Robot = None
-    """For Walk and Track: MJCF, URDF, xacro, menagerie:NAME, or a sheet from `surefoot inspect`."""
+    """For Walk, Track and Pick: MJCF, URDF, xacro or menagerie:NAME. With legs, also a sheet."""
     clip: Clip = None
     """For G1Track and Track: a CSV file, or an npz file of mjlab, BeyondMimic or holosoma."""
     fps: float | None = None

@@ -27,9 +27,9 @@ from surefoot.rl.learner import (
     descend,
     keep_if_finite,
 )
-from surefoot.rl.networks import MLP, Activation, Normalizer, weight_count
+from surefoot.rl.networks import MLP, Activation, Normalizer, PixelNetwork, weight_count
 from surefoot.rl.own_network import OwnNetwork
-from surefoot.rl.policies import SquashedPolicy
+from surefoot.rl.policies import SquashedPixelPolicy, SquashedPolicy, pixel_normalizer
 from surefoot.rl.replay import Batch, Replay, Steps
 
 _MOST_CRITICS = 32
@@ -93,10 +93,11 @@ class SACConfig(LearnerConfig):
     _traced: ClassVar[tuple[str, ...]] = (
         *("updates_per_step", "warmup_steps", "discount", "learning_rate", "tau"),
         *("actor_every", "initial_temperature", "target_entropy", "anneal_steps", "action_penalty"),
+        "state_loss_weight",
     )
     _architecture: ClassVar[tuple[str, ...]] = (
         *("actor_layers", "critic_layers", "critics", "activation", "layer_norm", "normalize"),
-        *("actor_network", "critic_network", "usual_action"),
+        *("actor_network", "critic_network", "usual_action", "encoder_kernels", "encoder_channels"),
     )
 
     def __post_init__(self) -> None:
@@ -124,22 +125,39 @@ class SACConfig(LearnerConfig):
             f"least {least:,}. Raise it, or lower learner.worlds.",
         )
 
-    def _new_actor(self, spec: EnvSpec, rng: np.random.Generator) -> "Network":
+    def _new_actor(self, spec: EnvSpec, rng: np.random.Generator) -> "Actor":
         inputs, actions = spec.observation_sizes["actor"], spec.action_size
         start = np.repeat([0, math.log(self.initial_std)], actions).astype(np.float32)
         if self.actor_network:
             return OwnNetwork.create(self.actor_network, inputs, 2 * actions, rng, start)
-        widths = [inputs, *self.actor_layers, 2 * actions]
-        actor = MLP.create(widths, self.activation, output_gain=0.01, rng=rng)
-        return dataclasses.replace(actor, biases=(*actor.biases[:-1], jax.device_put(start)))
+        if spec.image:
+            start = np.pad(start, (0, spec.observation_sizes["critic"]))
+        widths = [inputs, *self.actor_layers, len(start)]
+        shared: dict[str, Any] = {"activation": self.activation, "output_gain": 0.01, "rng": rng}
+        if spec.image is None:
+            actor = MLP.create(widths, **shared)
+            return eqx.tree_at(lambda mlp: mlp.biases[-1], actor, jax.device_put(start))
+        encoder = spec.image, self.encoder_kernels, self.encoder_channels
+        seeing = PixelNetwork.create(*encoder, widths, **shared)
+        return eqx.tree_at(lambda network: network.head.biases[-1], seeing, jax.device_put(start))
+
+    def _new_policy(self, spec: EnvSpec, actor: "Actor") -> SquashedPolicy:
+        normalizer = Normalizer.create((spec.observation_sizes["actor"],), active=self.normalize)
+        if not isinstance(actor, PixelNetwork):
+            return SquashedPolicy(normalizer, actor)
+        return SquashedPixelPolicy(
+            normalizer, actor, pixel_normalizer(actor, spec), spec.action_size
+        )
 
     def _blank_policy(self, spec: EnvSpec) -> SquashedPolicy:
-        normalizer = Normalizer.create((spec.observation_sizes["actor"],), active=self.normalize)
-        return SquashedPolicy(normalizer, self._new_actor(spec, np.random.default_rng(0)))
+        return self._new_policy(spec, self._new_actor(spec, np.random.default_rng(0)))
 
     def memory_needed(self, spec: EnvSpec) -> int:
         actor, critic = spec.observation_sizes["actor"], spec.observation_sizes["critic"]
         replay = self.buffer_size * (2 * (actor + critic) + spec.action_size + 2)
+        # Frames are kept as bytes, and a batch holds them twice as floats.
+        pixels = math.prod(spec.image) if spec.image else 0
+        replay += pixels * (self.buffer_size // (4 * spec.image_history) + 2 * self.batch_size)
         weights = weight_count((actor, *self.actor_layers))
         weights += self.critics * weight_count((critic, *self.critic_layers, self._critic_outputs))
         hidden = sum(self.actor_layers) + self.critics * sum(self.critic_layers)
@@ -162,7 +180,7 @@ class SACConfig(LearnerConfig):
             yield f"Learning starts after {warmup:,} steps (learner.warmup_steps). Raise --steps."
 
     def _worlds_for_a_gpu(self, *, cameras: bool) -> int:
-        return 1024
+        return 256 if cameras else 1024
 
     def _with_more_worlds(self, worlds: int, steps: int) -> tuple[Self, int]:
         factor = worlds / self.worlds
@@ -189,6 +207,7 @@ class SACConfig(LearnerConfig):
 
 
 Network = MLP | OwnNetwork
+Actor = Network | PixelNetwork
 Critics = tuple[Network, ...]
 
 # Each update logs a line and may stop the run, so it spans many iterations.
@@ -225,11 +244,7 @@ class SAC(DeviceLearner):
     has_replay = True
 
     def __init__(self, config: SACConfig, env: Env, devices: int = 1) -> None:
-        require(
-            env.spec.image is None,
-            f"{config._algo.upper()} learns from states, and this task uses cameras. "
-            "Use --algo ppo.",
-        )
+        config._require_fit(env.spec)
         super().__init__(config, env, devices)
         self.config, self._batch_size = config, math.ceil(config.batch_size / devices)
         self._steps_per_iteration = self.worlds * config.horizon
@@ -239,7 +254,7 @@ class SAC(DeviceLearner):
         self._improve = jax.jit(self.improve, donate_argnames="replay")
         self._at_once = jax.jit(self._in_a_loop, donate_argnames="replay")
 
-    def networks(self, seed: int) -> tuple[Network, Critics]:
+    def networks(self, seed: int) -> tuple[Actor, Critics]:
         config, spec, rng = self.config, self.env.spec, np.random.default_rng(seed)
         sizes, actions = spec.observation_sizes, spec.action_size
         create = functools.partial(MLP.create, activation=config.activation, rng=rng)
@@ -317,14 +332,14 @@ class SAC(DeviceLearner):
         return jax.lax.fori_loop(0, self._iterations, iteration, (carry, replay, nothing))
 
     def start(
-        self, seed: jax.Array, networks: tuple[Network, Critics], hyperparameters: Hyperparameters
+        self, seed: jax.Array, networks: tuple[Actor, Critics], hyperparameters: Hyperparameters
     ) -> LearnerState:
         (actor, critics), config, spec = networks, self.config, self.env.spec
         key, env_key = jax.random.split(jax.random.PRNGKey(seed))
         log_temperature = jnp.log(hyperparameters["initial_temperature"])
         normalizer = functools.partial(Normalizer.create, active=config.normalize)
         agent = Agent(
-            policy=SquashedPolicy(normalizer((spec.observation_sizes["actor"],)), actor),
+            policy=config._new_policy(spec, actor),
             log_temperature=log_temperature,
             entropy=jnp.float32(0),
             critics=critics,
@@ -351,15 +366,16 @@ class SAC(DeviceLearner):
 
         def step(carry: tuple[Any, Observation], noise: jax.Array) -> Any:
             env_state, observation = carry
-            sampled, _ = policy.sample(policy.normalizer(observation["actor"]), noise)
+            sampled, *_ = policy.sample(policy.inputs(observation), noise)
             uniform = self.config.usual_action * jax.lax.erf(noise / math.sqrt(2))
             # A NaN from an update that is going to be skipped must not get into the replay.
             action = jnp.nan_to_num(
                 jnp.where(self._is_warm(now, hyperparameters), sampled, uniform)
             )
             env_state, transition = step_env(env_state, action)
-            fresh = Steps.of(observation, action, transition)
-            return (env_state, transition.observation), (fresh, transition)
+            fresh = Steps.of(observation, action, transition, self.env.spec.image_history)
+            lean = dataclasses.replace(transition, observation={}, final_observation={})
+            return (env_state, transition.observation), (fresh, lean)
 
         key, noise_key = jax.random.split(key)
         shape = (self.config.horizon, self.env.worlds, self.env.spec.action_size)
@@ -384,8 +400,9 @@ class SAC(DeviceLearner):
             * hyperparameters["updates_per_step"]
         )
         count, step_remainder = jnp.divmod(agent.step_remainder + earned, 1)
+        history = self.env.spec.image_history
         agent = dataclasses.replace(
-            _with_statistics_of(agent, fresh), step_remainder=step_remainder
+            _with_statistics_of(agent, fresh, history), step_remainder=step_remainder
         )
         replay = replay.add(fresh)
         span = hyperparameters["anneal_steps"]
@@ -399,7 +416,7 @@ class SAC(DeviceLearner):
             key, sample_key, noise_key = jax.random.split(key, 3)
             size, n_step = self._batch_size, self.config.n_step
             batch = _normalized(
-                replay.sample(sample_key, size, n_step, hyperparameters["discount"]), agent
+                replay.sample(sample_key, size, n_step, hyperparameters["discount"], history), agent
             )
             noise = jax.random.normal(noise_key, (2, *batch.action.shape))
             agent, metrics = self._train_critics(agent, batch, noise[0], hyperparameters)
@@ -427,7 +444,7 @@ class SAC(DeviceLearner):
     def _train_critics(
         self, agent: Agent, batch: Batch, noise: jax.Array, hyperparameters: Hyperparameters
     ) -> tuple[Agent, Metrics]:
-        action, log_probability = agent.policy.sample(batch.outcome["actor"], noise)
+        action, log_probability, _ = agent.policy.sample(agent.policy.inputs(batch.outcome), noise)
         future, shares = self._futures(
             self.predict(agent.target_critics, batch.outcome["critic"], action), hyperparameters
         )
@@ -461,12 +478,17 @@ class SAC(DeviceLearner):
     def _train_actor(
         self, agent: Agent, batch: Batch, noise: jax.Array, hyperparameters: Hyperparameters
     ) -> Agent:
-        def loss(network: Network) -> tuple[jax.Array, jax.Array]:
+        inputs = agent.policy.inputs(batch.observation)
+
+        def loss(network: Actor) -> tuple[jax.Array, jax.Array]:
             policy = dataclasses.replace(agent.policy, network=network)
-            action, log_probability = policy.sample(batch.observation["actor"], noise)
+            action, log_probability, guess = policy.sample(inputs, noise)
             value = self._value(self.predict(agent.critics, batch.observation["critic"], action))
             gain = value - jnp.exp(agent.log_temperature) * log_probability
             gain -= hyperparameters["action_penalty"] * jnp.square(action).sum(-1)
+            if guess is not None:
+                missed = jnp.square(guess - batch.observation["critic"]).mean(-1)
+                gain -= hyperparameters["state_loss_weight"] * missed
             return -jnp.mean(batch.weight * gain), log_probability
 
         gradient, log_probability = jax.grad(loss, has_aux=True)(agent.policy.network)
@@ -507,23 +529,24 @@ class SAC(DeviceLearner):
         return predictions.min((1, 2))
 
 
-def _with_statistics_of(agent: Agent, fresh: Steps) -> Agent:
+def _with_statistics_of(agent: Agent, fresh: Steps, history: int) -> Agent:
     seen, reward, usable = jax.tree.map(as_rows, (fresh.observation, fresh.reward, fresh.usable))
     weight = usable.astype(jnp.float32)
+    if fresh.frame is not None:  # older frames have the statistics of the newest
+        seen = seen | {"pixels": jnp.tile(as_rows(fresh.frame), history)}
     return dataclasses.replace(
         agent,
-        policy=agent.policy.adapted(seen, (), weight),
+        policy=agent.policy.adapted(seen, agent.policy.inputs(seen), weight),
         critic_normalizer=agent.critic_normalizer.update(seen["critic"], weight),
         reward_normalizer=agent.reward_normalizer.update(reward, weight),
     )
 
 
 def _normalized(batch: Batch, agent: Agent) -> Batch:
+    """For the critics. The policy normalizes its own inputs."""
+
     def normalize(seen: Observation) -> Observation:
-        return {
-            "actor": agent.policy.normalizer(seen["actor"]),
-            "critic": agent.critic_normalizer(seen["critic"]),
-        }
+        return seen | {"critic": agent.critic_normalizer(seen["critic"])}
 
     return batch._replace(
         observation=normalize(batch.observation),

@@ -20,8 +20,8 @@ class Ground(NamedTuple):
 
 
 class Plane:
-    def __init__(self, model: mujoco.MjModel, geom: int) -> None:
-        self._geom, self._checker = geom, Checker(model, geom)
+    def __init__(self, model: mujoco.MjModel, geom: int, checker: Checker) -> None:
+        self._geom, self._checker = geom, checker
 
     def trace(
         self, ground: Ground, rays: Rays, near: float, pixel: jax.Array, specular: float
@@ -39,8 +39,8 @@ class Plane:
 class HeightField:
     """A grid of cells, each cut into two triangles along its rising diagonal, on a solid base."""
 
-    def __init__(self, model: mujoco.MjModel, geom: int) -> None:
-        self._geom, self._checker = geom, Checker(model, geom)
+    def __init__(self, model: mujoco.MjModel, geom: int, checker: Checker) -> None:
+        self._geom, self._checker = geom, checker
         field = model.geom_dataid[geom]
         self._start = int(model.hfield_adr[field])
         self._columns, self._rows = int(model.hfield_ncol[field]), int(model.hfield_nrow[field])

@@ -36,6 +36,11 @@ class Camera(NamedTuple):
             origin + offset * self.is_orthographic, offset * (1 - self.is_orthographic) - back
         )
 
+    def width(self, depth: jax.Array) -> jax.Array:
+        """A pixel's, at this depth."""
+        is_flat = False if self.is_orthographic is None else self.is_orthographic > 0
+        return self.pixel[1] * jnp.where(is_flat, 1, depth)
+
     def sides(self, first: jax.Array, last: jax.Array, axis: int) -> list[tuple[Vector, Vector]]:
         """Two planes, as a point and an inward normal, around a band of columns (0) or rows (1)."""
         across, back = Vector.of(self.frame[:, axis]), Vector.of(self.frame[:, 2])

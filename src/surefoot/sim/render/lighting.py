@@ -14,8 +14,8 @@ from surefoot.sim.render.rays import Hit, Vector
 _Mode, _Kind = mujoco.mjtCamLight, mujoco.mjtLightType
 _SHININESS = 64  # MuJoCo's default
 
-# A shadow test: given the direction and distance to a light, whether something blocks it.
-Blocked = Callable[[Vector, jax.Array], jax.Array]
+# A shadow test: given a light, and the direction and distance to it, whether something blocks it.
+Blocked = Callable[[int, Vector, jax.Array], jax.Array]
 
 
 class Light(NamedTuple):
@@ -81,9 +81,17 @@ class Lighting:
         for index, light in zip(self._lights, lights, strict=True):
             to_light, distance, strength = self._incident_light(index, light, point)
             if blocked and model.light_castshadow[index]:
-                strength = jnp.where(blocked(to_light, distance), 0, strength)
+                strength = jnp.where(blocked(index, to_light, distance), 0, strength)
             total += lit(to_light, light) * strength
         return total
+
+    def towards_casters(self, lights: list[Light], point: Vector) -> dict[int, Vector]:
+        """The direction to each light that casts shadows."""
+        return {
+            index: self._incident_light(index, light, point)[0]
+            for index, light in zip(self._lights, lights, strict=True)
+            if self._model.light_castshadow[index]
+        }
 
     def _incident_light(
         self, index: int, light: Light, point: Vector

@@ -9,6 +9,7 @@ import numpy as np
 
 from surefoot.sim.engines.engine import Fields
 from surefoot.sim.render.rays import Rays, Vector, choose
+from surefoot.sim.render.textures import faces_of
 
 DEFAULT_RGBA = np.array([0.5, 0.5, 0.5, 1], np.float32)
 _DEFAULT_SPECULAR = 0.5
@@ -16,14 +17,15 @@ _GROUND = (int(mujoco.mjtGeom.mjGEOM_PLANE), int(mujoco.mjtGeom.mjGEOM_HFIELD))
 
 
 class Materials:
-    def __init__(self, model: mujoco.MjModel) -> None:
+    def __init__(self, model: mujoco.MjModel, is_sampled: np.ndarray) -> None:
         self._material = model.geom_matid.copy()
         self.specular = np.append(model.mat_specular, _DEFAULT_SPECULAR)[self._material].astype("f")
-        # Only the ground shows its pattern. Other geoms get their texture's mean colour.
+        # A texture that is neither sampled nor on the ground gives its mean colour.
         self._tint = np.ones((model.ngeom, 4), np.float32)
-        for material in np.unique(self._material):
-            plain = (self._material == material) & ~np.isin(model.geom_type, _GROUND)
-            self._tint[plain, :3] = _texture_of(model, material).mean((0, 1))
+        is_plain = ~is_sampled & ~np.isin(model.geom_type, _GROUND)
+        for material in np.unique(self._material[is_plain]):
+            plain = is_plain & (self._material == material)
+            self._tint[plain, :3] = _image_of(model, material).mean((0, 1))
 
     def rgba(self, appearance: Fields) -> jax.Array:
         """Each geom's colour. As in MuJoCo, a non-default geom colour overrides the material's."""
@@ -36,11 +38,10 @@ class Materials:
 class Checker:
     """Approximates a texture as a 2 x 2 checker. Other patterns come out near their mean colour."""
 
-    def __init__(self, model: mujoco.MjModel, geom: int) -> None:
-        material, size = model.geom_matid[geom], model.geom_size[geom, :2]
-        image = _texture_of(model, material)
-        rows, columns = (np.arange(side) < side // 2 for side in image.shape[:2])
-        signs = np.where(rows[:, None] == columns, np.float32(1), np.float32(-1))[..., None]
+    def __init__(self, model: mujoco.MjModel, geom: int, *, is_blank: bool) -> None:
+        material, size = -1 if is_blank else model.geom_matid[geom], model.geom_size[geom, :2]
+        image = _image_of(model, material)
+        signs = np.where(_squares(image), np.float32(1), np.float32(-1))[..., None]
         self._mean = image.mean((0, 1))
         self._contrast = ((image - self._mean) * signs).mean((0, 1))
         repeat = np.ones(2)
@@ -71,32 +72,70 @@ class Sky(NamedTuple):
     @classmethod
     def of(cls, model: mujoco.MjModel) -> Self:
         """A sky box becomes a gradient. Without one, the sky is black."""
-        for texture in np.flatnonzero(
-            model.tex_type == mujoco.mjtTexture.mjTEXTURE_SKYBOX
-        ).tolist():
-            image = _pixels(model, texture)
-            size = image.shape[1]
-            faces = np.broadcast_to(image.reshape(-1, size, size, 3), (6, size, size, 3))
-            return cls(faces[0, size // 2].mean(0), faces[2].mean((0, 1)))
+        if (texture := sky_box(model)) >= 0:
+            faces = faces_of(model, texture)
+            colours = faces[0, faces.shape[1] // 2].mean(0), faces[2].mean((0, 1))
+            return cls(*np.array(colours, np.float32) / 255)
         return cls(np.zeros(3, np.float32), np.zeros(3, np.float32))
 
-    def behind(self, colour: Vector, direction: Vector, relative_depth: jax.Array) -> Vector:
+    def colour(self, direction: Vector) -> Vector:
+        return Vector.of(self.horizon) + Vector.of(self.zenith - self.horizon) * direction.z
+
+    def behind(self, colour: Vector, sky: Vector, relative_depth: jax.Array) -> Vector:
         """Draw the sky where `relative_depth` is infinite, and blend it in as haze near 1."""
-        sky = Vector.of(self.horizon) + Vector.of(self.zenith - self.horizon) * direction.z
         if self.horizon.any():
             colour = sky + (colour - sky) * (1 / (1 + relative_depth**2))
         return choose(relative_depth < jnp.inf, colour, sky)
 
 
-def _texture_of(model: mujoco.MjModel, material: int) -> np.ndarray:
-    for role in (mujoco.mjtTextureRole.mjTEXROLE_RGB, mujoco.mjtTextureRole.mjTEXROLE_RGBA):
-        if material >= 0 and model.mat_texid[material, role] >= 0:
-            return _pixels(model, model.mat_texid[material, role])
-    return np.ones((1, 1, 3), np.float32)
+def sky_box(model: mujoco.MjModel) -> int:
+    """Its texture, or -1."""
+    return [*np.flatnonzero(model.tex_type == mujoco.mjtTexture.mjTEXTURE_SKYBOX).tolist(), -1][0]
 
 
-def _pixels(model: mujoco.MjModel, texture: int) -> np.ndarray:
-    shape = model.tex_height[texture], model.tex_width[texture], model.tex_nchannel[texture]
-    start = model.tex_adr[texture]
-    image = model.tex_data[start : start + np.prod(shape)].reshape(shape)
-    return np.broadcast_to(image[..., :3], (*shape[:2], 3)) / np.float32(255)
+def textures_to_sample(model: mujoco.MjModel, shown: np.ndarray) -> np.ndarray:
+    """Each geom's texture, or -1 if it has none, or one that a `Checker` draws faster."""
+    textures = np.full(model.ngeom, -1)
+    for geom in shown.tolist():
+        texture = _texture_of(model, model.geom_matid[geom])
+        if texture >= 0 and not (
+            model.geom_type[geom] in _GROUND and _is_a_checker(model, texture)
+        ):
+            textures[geom] = texture
+    return textures
+
+
+def is_a_gradient(model: mujoco.MjModel, texture: int) -> bool:
+    """Whether a sky box looks the same all round, and differs from that overhead."""
+    faces = faces_of(model, texture).astype(int)
+    sides = faces[[0, 1, 4, 5]]
+    return (
+        np.abs(sides - sides[0, :, ::-1]).max() <= 2
+        and np.abs(faces[2] - faces[2].swapaxes(0, 1)).max() <= 2
+    )
+
+
+def _is_a_checker(model: mujoco.MjModel, texture: int) -> bool:
+    faces = faces_of(model, texture)
+    squares = _squares(faces[0])
+    return len(faces) == 1 and not any(
+        np.ptp(faces[0][own], axis=0).any() for own in (squares, ~squares) if own.any()
+    )
+
+
+def _squares(image: np.ndarray) -> np.ndarray:
+    rows, columns = (np.arange(side) < side // 2 for side in image.shape[:2])
+    return rows[:, None] == columns
+
+
+def _texture_of(model: mujoco.MjModel, material: int) -> int:
+    roles = mujoco.mjtTextureRole.mjTEXROLE_RGB, mujoco.mjtTextureRole.mjTEXROLE_RGBA
+    found = [int(model.mat_texid[material, role]) for role in roles if material >= 0]
+    return next((texture for texture in found if texture >= 0), -1)
+
+
+def _image_of(model: mujoco.MjModel, material: int) -> np.ndarray:
+    """White if the material has no texture."""
+    if (texture := _texture_of(model, material)) < 0:
+        return np.ones((1, 1, 3), np.float32)
+    return np.concatenate(faces_of(model, texture)) / np.float32(255)

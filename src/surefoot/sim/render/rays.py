@@ -13,6 +13,8 @@ import numpy as np
 
 T = TypeVar("T")
 
+_NORMAL_BITS = 10
+
 
 class Vector(eqx.Module):
     """Directions, points or colours. Components broadcast against each other."""
@@ -38,12 +40,19 @@ class Vector(eqx.Module):
     def dot(self, other: "Vector") -> jax.Array:
         return self.x * other.x + self.y * other.y + self.z * other.z
 
+    def cross(self, other: "Vector") -> "Vector":
+        (a, b, c), (x, y, z) = self.parts(), other.parts()
+        return Vector(b * z - c * y, c * x - a * z, a * y - b * x)
+
     def unit(self) -> "Vector":
         return self * jax.lax.rsqrt(self.dot(self) + 1e-30)
 
     def times(self, matrix: jax.Array) -> "Vector":
-        """`self @ matrix`: for one of MuJoCo's `xmat`, from the world's frame into the body's."""
-        return Vector(*(self.dot(Vector.of(matrix[:, column])) for column in range(3)))
+        """`self @ matrix`: for one of MuJoCo's `xmat`, from the world's frame into the body's.
+
+        Any further axes of the matrix go with the vectors' own.
+        """
+        return Vector(*(self.dot(Vector(*matrix[:, column])) for column in range(3)))
 
     def parts(self) -> tuple[Any, Any, Any]:
         return self.x, self.y, self.z
@@ -106,3 +115,16 @@ def pack(channels: Sequence[Any], bits: int = 8) -> jax.Array:
 def unpack(word: jax.Array, bits: int = 8) -> list[jax.Array]:
     top = 2**bits - 1
     return [((word >> bits * place) & top) * np.float32(1 / top) for place in range(32 // bits)]
+
+
+def pack_normal(normal: Vector) -> jax.Array:
+    return pack([(part + 1) * 0.5 for part in normal.parts()], _NORMAL_BITS)
+
+
+def unpack_normal(word: jax.Array) -> Vector:
+    return Vector(*(2 * part - 1 for part in unpack(word, _NORMAL_BITS)))
+
+
+def take(table: Any, rows: Any) -> jax.Array:
+    """`table[rows]`, without the checks of bounds that would take as long as the gathering."""
+    return jnp.asarray(table).at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)

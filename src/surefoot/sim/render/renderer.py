@@ -19,8 +19,8 @@ from jax.typing import ArrayLike
 from surefoot.core.errors import require, unknown_name
 from surefoot.sim.engines.engine import Fields
 from surefoot.sim.render.lenses import Camera, Cameras
-from surefoot.sim.render.rays import Vector, pack
-from surefoot.sim.render.scene import Scene, SceneState
+from surefoot.sim.render.rays import Rays, Vector, pack
+from surefoot.sim.render.scene import MeshResults, Scene, SceneState, Tile
 from surefoot.sim.render.solids import TILES, Solids
 
 # The `MjData` fields that a picture depends on.
@@ -32,6 +32,8 @@ LOOKS = (
 )
 
 _TILE = 8
+# A ray paired with a node of a mesh takes as much memory as this many rays of a tile.
+_RAYS_FOR_A_PAIR = 8
 _MAX_RAYS = 2**26
 # Rays that are sorted together, and rays that are drawn together. On a CPU the latter fit in cache.
 _CHUNKS = {"cpu": (2**19, 2**14)}
@@ -55,6 +57,7 @@ class Renderer:
     Args:
         size: Width and height, in pixels.
         samples: Rays along each side of a pixel. Above 1, colours are anti-aliased.
+        simplified: Draw each mesh as one fitted shape, and textures as checkers or plain colours.
     """
 
     fields = FIELDS
@@ -67,6 +70,7 @@ class Renderer:
         *,
         shadows: bool = False,
         samples: int = 1,
+        simplified: bool = False,
     ) -> None:
         names = [cameras] if isinstance(cameras, str) else list(cameras)
         width, height = size
@@ -81,7 +85,7 @@ class Renderer:
             model = copy.copy(model)
             mujoco.mj_embedAssets(model)
         self._cameras = Cameras(model, names, width * samples, height * samples)
-        self._scene = Scene(model, shadows)
+        self._scene = Scene(model, shadows=shadows, simplified=simplified)
         self._nominal = {name: np.array(getattr(model, name), np.float32) for name in LOOKS}
         self._shape, self._samples = (len(names), height, width), samples
         self._grid = tuple(math.ceil(side * samples / _TILE) for side in (height, width))
@@ -104,27 +108,49 @@ class Renderer:
         sorted_rays, drawn_rays = _CHUNKS.get(platform, _ACCELERATOR_CHUNKS)
         tiles = self._shape[0] * math.prod(self._grid)
         per_world = tiles * _TILE**2 + 32 * self._scene.solids.count
-        draw = functools.partial(self._draw_worlds, drawn_rays // _TILE**2)
+        draw = functools.partial(self._draw_worlds, drawn_rays)
         return _in_chunks(draw, arrays, sorted_rays // per_world)
 
-    def _draw_worlds(self, tiles_at_once: int, arrays: tuple[Fields, Fields]) -> Images:
+    def _draw_worlds(self, rays_at_once: int, arrays: tuple[Fields, Fields]) -> Images:
         placed, views = jax.vmap(self._place)(*arrays)
         axes = (*views.position.shape[:2], *self._grid)
         in_row, in_column = jax.vmap(jax.vmap(self._cull, (None, 0)))(placed.solids, views)
         order = _sorted(jnp.einsum("wcyp,wcxp->wcyx", in_row, in_column).ravel())
 
-        def draw_tile(tile: jax.Array) -> tuple[jax.Array, ...]:
-            world, camera, row, column = jnp.unravel_index(tile, axes)
+        scene, count = self._scene, len(order)
+        place = jnp.zeros_like(order).at[order].set(np.arange(count), unique_indices=True)
+
+        def rays_of(index: jax.Array) -> tuple[Camera, Rays]:
+            world, camera, row, column = jnp.unravel_index(index, axes)
             view = jax.tree.map(lambda leaf: leaf[world, camera], views)
             down, across = np.indices((_TILE, _TILE), np.float32).reshape(2, -1) + 0.5
-            rays = view.rays(column * _TILE + across, row * _TILE + down)
-            candidates = in_row[world, camera, row] * in_column[world, camera, column] > 0
-            colour, hit = self._scene.draw(placed, world, view, rays, candidates)
+            return view, view.rays(column * _TILE + across, row * _TILE + down)
+
+        def for_tiles(work: Callable[[Tile], Any], meshes: MeshResults | None) -> Any:
+            def one(index: jax.Array) -> Any:
+                world, camera, row, column = jnp.unravel_index(index, axes)
+                candidates = in_row[world, camera, row] * in_column[world, camera, column] > 0
+                own = jax.tree.map(lambda rows: rows[index], meshes)
+                return work(Tile(world, *rays_of(index), candidates, own))
+
+            results = _in_chunks(jax.vmap(one, axis_name=TILES), order, rays_at_once // _TILE**2)
+            return jax.tree.map(lambda rows: rows[place], results)
+
+        def draw(tile: Tile) -> tuple[jax.Array, ...]:
+            colour, hit = scene.draw(placed, tile)
             return pack(colour.parts()), hit.distance, hit.geom
 
-        tiles = _in_chunks(jax.vmap(draw_tile, axis_name=TILES), order, tiles_at_once)
-        place = jnp.zeros_like(order).at[order].set(np.arange(len(order)), unique_indices=True)
-        return self._resolve(*(self._untile(array[place], axes) for array in tiles))
+        meshes = None
+        if scene.meshes and placed.meshes:
+            rays = jax.vmap(rays_of)(jnp.arange(count))[1]
+            rays = jax.tree.map(lambda part: part.reshape(count, -1), rays)
+            pairs = rays_at_once // _RAYS_FOR_A_PAIR
+            meshes = MeshResults(scene.meshes.trace(placed.meshes, rays, scene.near, pairs), {})
+            if scene.shadows:
+                to_lights = for_tiles(functools.partial(scene.shadow_rays, placed), meshes)
+                for light, rays in to_lights.items():
+                    meshes.shadows[light] = scene.meshes.distances(placed.meshes, rays, pairs)
+        return self._resolve(*(self._untile(array, axes) for array in for_tiles(draw, meshes)))
 
     def _place(self, data: Fields, parameters: Fields) -> tuple[SceneState, Camera]:
         appearance = jax.tree.map(jnp.asarray, self._nominal) | parameters

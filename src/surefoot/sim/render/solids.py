@@ -21,7 +21,9 @@ from surefoot.sim.render.rays import (
     intersect_box,
     max_component,
     pack,
+    pack_normal,
     unpack,
+    unpack_normal,
 )
 
 # The `vmap` axis of the tiles that are drawn together.
@@ -30,7 +32,6 @@ TILES = "tiles"
 _Kind = mujoco.mjtGeom
 _SPHERE, _CYLINDER, _CUBE = (1, 1, 1), (1, 1, 0), (0, 0, 0)
 _ONES = Vector(1.0, 1.0, 1.0)
-_NORMAL_BITS = 10
 
 
 class _Part(NamedTuple):
@@ -92,7 +93,7 @@ class Solids(NamedTuple):
             # A tile with no candidates left gets the last part, which may not be a candidate.
             distance = _entry(local, round_axes, jnp.where(candidates[part], near, jnp.inf))
             normal = _normal(local.at(distance), round_axes).times(to_unit.T).unit()
-            packed = pack(((normal + _ONES) * 0.5).parts(), _NORMAL_BITS)
+            packed = pack_normal(normal)
             found = _PackedHit(
                 distance, self.geom[world, part], self.packed_colour[world, part], packed
             )
@@ -103,7 +104,7 @@ class Solids(NamedTuple):
         most = jax.lax.pmax(candidates.sum(), TILES)
         _, best = jax.lax.fori_loop(0, most, add_part, (jnp.int32(-1), nothing))
         *colour, specular = unpack(best.packed_colour)
-        normal = Vector(*unpack(best.normal, _NORMAL_BITS)) * 2 - _ONES
+        normal = unpack_normal(best.normal)
         return Hit(best.distance, best.geom, normal, Vector(*colour), specular)
 
 
@@ -115,7 +116,7 @@ class _PackedHit(NamedTuple):
 
 
 class SolidLayout:
-    """Which parts a model's geoms are made of."""
+    """Which parts some geoms are made of. A mesh among them becomes one fitted shape."""
 
     def __init__(self, model: mujoco.MjModel, geoms: Sequence[int]) -> None:
         self._parts: list[tuple[int, _Part]] = []

@@ -25,7 +25,7 @@ _FRAMES = (
     (0.0, 0.0, 1),
     (0.088, 0.0, 1),
 )
-_FLANGE_OFFSET = 0.107
+FLANGE_OFFSET = 0.107
 
 _RANGES = (
     (-2.7437, 2.7437),
@@ -98,32 +98,37 @@ def build() -> mujoco.MjSpec:
     spec = parts.new_spec("fr3")
     # The servos are too stiff for an explicit integrator.
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-    links = [spec.worldbody.add_body(name="fr3_link0")]
+    links = add_links(spec, "fr3_link", _LINKS)
+    for index, link in enumerate(links[1:]):
+        _add_servo_joint(spec, link, index)
+    links[-1].add_site(name="attachment_site", pos=(0, 0, FLANGE_OFFSET), group=parts.MARKER_GROUP)
+    return spec
+
+
+def add_links(
+    spec: mujoco.MjSpec, prefix: str, inertials: tuple[Inertial, ...]
+) -> list[mujoco.MjsBody]:
+    """The base and seven links, without joints. The Panda has the same."""
+    links = [spec.worldbody.add_body(name=f"{prefix}0")]
     for index, (a, d, quarter_turns) in enumerate(_FRAMES):
         alpha = quarter_turns * math.pi / 2
         origin = (a, -d * math.sin(alpha), d * math.cos(alpha))
-        link = parts.add_link(links[-1], f"fr3_link{index + 1}", origin, _LINKS[index])
+        link = parts.add_link(links[-1], f"{prefix}{index + 1}", origin, inertials[index])
         link.quat = (math.cos(alpha / 2), math.sin(alpha / 2), 0, 0)
-        _add_servo_joint(spec, link, index)
         links.append(link)
-    links[-1].add_site(name="attachment_site", pos=(0, 0, _FLANGE_OFFSET), group=parts.MARKER_GROUP)
     _draw(links)
-    return spec
+    return links
 
 
 def _add_servo_joint(spec: mujoco.MjSpec, link: mujoco.MjsBody, index: int) -> None:
     joint = link.add_joint(
         name=f"fr3_joint{index + 1}",
         range=_RANGES[index],
-        actfrcrange=(-_TORQUE_LIMITS[index], _TORQUE_LIMITS[index]),
         armature=_ROTOR_INERTIAS[index],
         frictionloss=_DRY_FRICTIONS[index],
     )
     joint.damping[0] = _VISCOUS_FRICTION
-    servo = spec.add_actuator(
-        name=joint.name, target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT, ctrlrange=joint.range
-    )
-    servo.set_to_position(kp=_SERVO_KP[index], kv=_SERVO_KD[index])
+    parts.add_servo(spec, joint, _SERVO_KP[index], _SERVO_KD[index], _TORQUE_LIMITS[index])
 
 
 def _draw(links: list[mujoco.MjsBody]) -> None:
@@ -165,4 +170,4 @@ def _draw(links: list[mujoco.MjsBody]) -> None:
     _BLACK.cylinder(flange, (0, 0, 0.052), (0, 0, 0.06), 0.045)
     _WHITE.cylinder(flange, (0, 0, 0.06), (0, 0, 0.094), 0.044)
     _BLACK.capsule(flange, (0, 0, 0.077), (0.052, 0.052, 0.077), 0.014)  # guiding grip
-    _STEEL.cylinder(flange, (0, 0, 0.094), (0, 0, _FLANGE_OFFSET), 0.0315)
+    _STEEL.cylinder(flange, (0, 0, 0.094), (0, 0, FLANGE_OFFSET), 0.0315)

@@ -45,9 +45,19 @@ def add_link(parent: mujoco.MjsBody, name: str, pos: Vector, inertial: Inertial)
     )
 
 
+def add_servo(
+    spec: mujoco.MjSpec, joint: mujoco.MjsJoint, kp: float, kd: float, effort: float
+) -> None:
+    joint.actfrcrange = -effort, effort
+    servo = spec.add_actuator(
+        name=joint.name, target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT, ctrlrange=joint.range
+    )
+    servo.set_to_position(kp=kp, kv=kd)
+
+
 @dataclass(frozen=True)
 class Paint:
-    """Adds shapes of one colour that have no mass and touch nothing."""
+    """Adds shapes of one colour that have no mass. Only a `solid` touches anything."""
 
     rgb: Vector
 
@@ -66,7 +76,12 @@ class Paint:
         shape = mujoco.mjtGeom.mjGEOM_CYLINDER
         self.shape(body, type=shape, fromto=start + end, size=(radius, 0, 0))
 
-    def shape(self, body: mujoco.MjsBody, **shape: object) -> None:
-        body.add_geom(
+    def solid(self, body: mujoco.MjsBody, centre: Vector, half_sizes: Vector) -> mujoco.MjsGeom:
+        box = self.shape(body, type=mujoco.mjtGeom.mjGEOM_BOX, pos=centre, size=half_sizes)
+        box.conaffinity = 1
+        return box
+
+    def shape(self, body: mujoco.MjsBody, **shape: object) -> mujoco.MjsGeom:
+        return body.add_geom(
             contype=0, conaffinity=0, group=VISUAL_GROUP, density=0, rgba=(*self.rgb, 1), **shape
         )

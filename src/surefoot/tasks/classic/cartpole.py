@@ -12,7 +12,7 @@ import mujoco
 import numpy as np
 
 from surefoot.mdp import Pixels, Recipe, Task, Terms, World, add_stage, uniform
-from surefoot.tasks.recipes import PIXELS_PPO, SMALL_SAC
+from surefoot.tasks.recipes import PIXELS_PPO, PIXELS_SAC, SMALL_SAC
 
 _SCENE = """
 <mujoco model="cartpole">
@@ -151,4 +151,5 @@ class CartpoleBalancePixels(CartpoleBalance):
         ppo = PIXELS_PPO.changed(
             discount=0.97, entropy_bonus=0.01, initial_std=0.3, encoder_kernels=(8, 2)
         )
-        return super().declare_recipes() | {"ppo": ppo}
+        sac = PIXELS_SAC.changed(discount=0.95, encoder_kernels=(8, 2))
+        return {"ppo": ppo, "sac": sac}

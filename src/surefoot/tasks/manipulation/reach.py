@@ -25,7 +25,7 @@ from surefoot.mdp import (
     uniform,
     uniforms,
 )
-from surefoot.tasks.recipes import PIXELS_PPO, SMALL_SAC
+from surefoot.tasks.recipes import PIXELS_PPO, PIXELS_SAC, SMALL_SAC
 
 _CUBE_CENTRE = np.array([0.45, 0.0, 0.45])
 _HAND = "attachment_site"
@@ -161,7 +161,7 @@ class Fr3ReachPixels(Fr3Reach):
 
     def declare_recipes(self) -> dict[str, Recipe]:
         ppo = PIXELS_PPO.changed(discount=0.95, actor_layers=(128, 128), encoder_kernels=(4, 2))
-        return super().declare_recipes() | {"ppo": ppo}
+        return {"ppo": ppo, "sac": PIXELS_SAC.changed(discount=0.9, encoder_kernels=(4, 2))}
 
 
 def _hand_to_target(world: World) -> jax.Array:

@@ -1,6 +1,7 @@
 """Renders a recorded episode to a video file, with OpenGL or else with the ray caster."""
 
 import collections
+import functools
 import math
 import tempfile
 from collections.abc import Callable, Iterator
@@ -22,8 +23,7 @@ from surefoot.viz.video.take import Take
 
 # Seconds for each pixel. OpenGL that takes longer is software, and slower than the ray caster.
 _SLOWEST_OPENGL = 1.5e-7
-# Only OpenGL draws meshes exactly, so a model with meshes accepts a slower OpenGL.
-_SLOWEST_FOR_MESHES = 4e-6
+_SLOWEST_FOR_MESHES = 1.5e-6  # which slow the ray caster too
 # The ray caster draws frames this much larger, with two rays for each pixel, to smooth the edges.
 _OVERSAMPLING = math.sqrt(2)
 _MOST_THREADS = 8
@@ -67,7 +67,11 @@ def _try_opengl(
 
 def _ray_cast(take: Take, on_alive: Callable[[], None]) -> Iterator[np.ndarray]:
     width, height = (round(_OVERSAMPLING * side) for side in take.size)
-    renderer = Renderer(take.model, take.camera, (width, height), shadows=True)
+    make = functools.partial(Renderer, take.model, take.camera, (width, height), shadows=True)
+    try:
+        renderer = make()
+    except InputError:  # its meshes or textures are past the limits
+        renderer = make(simplified=True)
     draw = Program(lambda data, sizes: renderer(data, {"geom_size": sizes}).rgb, "full")
 
     def finish(data: dict[str, np.ndarray], sizes: np.ndarray) -> np.ndarray:

@@ -59,7 +59,7 @@ def _open(name: str, *cache_key: object) -> tuple[LeggedRobot, str]:
     try:
         stored = json.loads(Path(name).read_bytes())
         require_known_format(stored["format_version"], name)
-        return LeggedRobot(**{k: _as_tuples(v) for k, v in stored["robot"].items()}), stored[
+        return LeggedRobot(**{k: as_tuples(v) for k, v in stored["robot"].items()}), stored[
             "source"
         ]
     except (OSError, json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
@@ -69,5 +69,5 @@ def _open(name: str, *cache_key: object) -> tuple[LeggedRobot, str]:
         ) from None
 
 
-def _as_tuples(value: Any) -> Any:
-    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
+def as_tuples(value: Any) -> Any:
+    return tuple(map(as_tuples, value)) if isinstance(value, list) else value

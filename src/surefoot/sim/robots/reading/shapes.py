@@ -43,7 +43,7 @@ def spheres_of(skeleton: Skeleton, body: int) -> Spheres:
     colliding = geoms[touch_the_ground(model)[geoms]]
     points, radii, origins = [], [], []
     for geom in colliding if len(colliding) else geoms:
-        local, radius = _outline(model, int(geom))
+        local, radius = outline(model, int(geom))
         points += list(data.geom_xpos[geom] + local @ data.geom_xmat[geom].reshape(3, 3).T)
         radii += [radius] * len(local)
         origins += [geom] * len(local)
@@ -61,7 +61,8 @@ def touch_the_ground(model: mujoco.MjModel) -> np.ndarray:
     return touching
 
 
-def _outline(model: mujoco.MjModel, geom: int) -> tuple[np.ndarray, float]:
+def outline(model: mujoco.MjModel, geom: int) -> tuple[np.ndarray, float]:
+    """Centres in the geom's frame, and the radius of the spheres on them."""
     kind, size = model.geom_type[geom], model.geom_size[geom]
     if kind == _Geom.mjGEOM_SPHERE:
         return np.zeros((1, 3)), size[0]

@@ -59,15 +59,15 @@ def locate(name: str) -> Path:
 
 
 def open_source(file: Path, *, is_trusted: bool = True) -> Source:
-    return source_of(*_parse(file, is_trusted))
+    return source_of(*parse_model(file, is_trusted=is_trusted))
 
 
 def source_of(spec: mujoco.MjSpec, extras: urdf.Extras | None = None) -> Source:
     _require_few(len(spec.bodies))
-    require(spec.joints, "It has no joints, so it has no legs to walk on.")
+    require(spec.joints, "It has no joints, so it cannot move.")
     root = max(spec.worldbody.bodies, key=lambda body: len(body.find_all("joint")))
-    _name_bodies(spec)
-    model = _compile(spec)
+    name_bodies(spec)
+    model = compile_model(spec)
     keyframe = {}
     if model.nkey:
         positions = np.split(model.key_qpos[0], model.jnt_qposadr[1:])
@@ -84,11 +84,11 @@ def source_of(spec: mujoco.MjSpec, extras: urdf.Extras | None = None) -> Source:
         for element in (*spec.keys, *sensors, *drivers, *root.joints):
             spec.delete(element)
         root.add_freejoint()
-        model = _compile(spec)
+        model = compile_model(spec)
     return Source(spec, model, root.id, keyframe, extras or urdf.Extras())
 
 
-def _name_bodies(spec: mujoco.MjSpec) -> None:
+def name_bodies(spec: mujoco.MjSpec) -> None:
     """A sheet refers to bodies by name, so one with none is named after its place in the file."""
     taken = {body.name for body in spec.bodies}
     for index, body in enumerate(spec.bodies):
@@ -100,7 +100,7 @@ def _require_few(bodies: int) -> None:
     require(bodies <= _MAX_BODIES, f"It has {bodies:,} bodies, and a robot may have {_MAX_BODIES}.")
 
 
-def _parse(file: Path, is_trusted: bool) -> tuple[mujoco.MjSpec, urdf.Extras | None]:
+def parse_model(file: Path, *, is_trusted: bool = True) -> tuple[mujoco.MjSpec, urdf.Extras | None]:
     require(file.is_file(), "There is no such file. Check the path.")
     require(
         file.stat().st_size <= _MAX_FILE_BYTES, "It is over 16 MB, far more than a robot takes."
@@ -118,9 +118,7 @@ def _parse(file: Path, is_trusted: bool) -> tuple[mujoco.MjSpec, urdf.Extras | N
     _require_few(sum(element.tag in ("link", "body") for element in root.iter()))
     with _explain_mujoco_errors():
         if root.tag == "robot":
-            require(
-                root.find("joint") is not None, "It has no joints, so it has no legs to walk on."
-            )
+            require(root.find("joint") is not None, "It has no joints, so it cannot move.")
             return urdf.read(root, file)
         if file.suffix == ".xml":
             return mujoco.MjSpec.from_file(str(file)), None
@@ -132,7 +130,7 @@ def _parse(file: Path, is_trusted: bool) -> tuple[mujoco.MjSpec, urdf.Extras | N
         return spec, None
 
 
-def _compile(spec: mujoco.MjSpec) -> mujoco.MjModel:
+def compile_model(spec: mujoco.MjSpec) -> mujoco.MjModel:
     spec.compiler.fusestatic = spec.compiler.alignfree = False
     with _explain_mujoco_errors():
         return spec.compile()

@@ -1,0 +1,62 @@
+"""Loads the arm that `--robot` names, and serializes the copy that a run keeps."""
+
+import functools
+import json
+import tempfile
+from pathlib import Path
+
+import mujoco
+
+from surefoot.core.errors import InputError
+from surefoot.core.run_directory import FORMAT_VERSION, require_known_format
+from surefoot.sim.robots.arms.arm import Arm
+from surefoot.sim.robots.arms.inference import infer_arm
+from surefoot.sim.robots.reading.opening import as_tuples
+from surefoot.sim.robots.reading.source import locate, naming, parse_model
+
+KEPT_NAME = "arm.mjz"
+_FACTS = "surefoot/arm"
+
+
+def open_arm(name: str, gripper: tuple[str, ...]) -> tuple[Arm, bytes]:
+    """The arm, and the bytes for a run to keep."""
+    file = locate(name)
+    return _open(file, gripper, file.stat().st_mtime_ns if file.is_file() else None)
+
+
+def arm_of_model(spec: mujoco.MjSpec, gripper: tuple[str, ...] = ()) -> tuple[Arm, bytes]:
+    """It is read back from the bytes, so that a resumed run has the very same numbers.
+
+    They are MuJoCo's own archive of the model and its meshes, with the rest as a custom text.
+    """
+    arm = infer_arm(spec, gripper)
+    facts = {name: value for name, value in vars(arm).items() if name != "model"}
+    spec.add_text(name=_FACTS, data=json.dumps({"format_version": FORMAT_VERSION, "arm": facts}))
+    with tempfile.TemporaryDirectory() as scratch:
+        file = Path(scratch, KEPT_NAME)
+        spec.encode(str(file), spec.compile())
+        return _kept(file)
+
+
+@functools.lru_cache(maxsize=8)
+def _open(file: Path, gripper: tuple[str, ...], changed: int | None) -> tuple[Arm, bytes]:
+    if file.name == KEPT_NAME:
+        return _kept(file)
+    with naming(file):
+        return arm_of_model(parse_model(file)[0], gripper)
+
+
+def _kept(file: Path) -> tuple[Arm, bytes]:
+    try:
+        spec = mujoco.MjSpec.from_zip(str(file))
+        stored = json.loads(spec.text(_FACTS).data)
+        require_known_format(stored["format_version"], str(file))
+        facts = {name: as_tuples(value) for name, value in stored["arm"].items()}
+        return Arm(model=spec, **facts), file.read_bytes()
+    except InputError:
+        raise
+    except (OSError, ValueError, AttributeError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{file} is not a run's arm ({type(error).__name__}: {error}). Give MJCF or URDF, or "
+            "restore it from a copy."
+        ) from None
