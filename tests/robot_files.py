@@ -100,3 +100,38 @@ def _octahedron(radius):
     faces = [np.diag([x, y, z])[:: x * y * z] for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)]
     rows = (struct.pack("<12fH", 0, 0, 0, *radius * face.ravel(), 0) for face in faces)
     return bytes(80) + struct.pack("<I", len(faces)) + b"".join(rows)
+
+
+def arm_urdf(*, mimic):
+    """Six joints, and two fingers that slide opposite ways. Nothing has a motor."""
+    lengths, axes = (0.1, 0.05, 0.3, 0.3, 0.04, 0.06), ("0 0 1", *["0 1 0"] * 3, "1 0 0", "0 0 1")
+
+    def link(name, size, place):
+        inertia = 'ixx=".002" iyy=".002" izz=".002" ixy="0" ixz="0" iyz="0"'
+        return (
+            f'<link name="{name}"><inertial><mass value=".3"/><inertia {inertia}/></inertial>'
+            f'<collision><origin xyz="{place}"/><geometry><box size="{size}"/></geometry>'
+            "</collision></link>"
+        )
+
+    def joint(name, kind, parent, child, z, axis, limits, more=""):
+        return (
+            f'<joint name="{name}" type="{kind}"><parent link="{parent}"/><child link="{child}"/>'
+            f'<origin xyz="0 0 {z}"/><axis xyz="{axis}"/><limit {limits} effort="40" velocity="2"/>'
+            f"{more}</joint>"
+        )
+
+    text = link("l0", ".1 .1 .05", "0 0 .025")
+    for i, (length, axis) in enumerate(zip(lengths, axes, strict=True)):
+        text += link(f"l{i + 1}", ".04 .04 .04", "0 0 0")
+        text += joint(
+            f"j{i}", "revolute", f"l{i}", f"l{i + 1}", length, axis, 'lower="-2.6" upper="2.6"'
+        )
+    for name, side, limits in (
+        ("a", 1, 'lower="0" upper=".045"'),
+        ("b", -1, 'lower="-.045" upper="0"'),
+    ):
+        tie = '<mimic joint="a" multiplier="-1"/>' * (mimic and name == "b")
+        text += link(name, ".02 .01 .07", f"0 {side * 0.005} .035")
+        text += joint(name, "prismatic", "l6", name, 0.03, "0 1 0", limits, tie)
+    return f'<robot name="arm">{text}</robot>'

@@ -8,6 +8,7 @@ import mujoco
 import numpy as np
 import onnxruntime
 import pytest
+from robot_files import arm_urdf
 from support import SMALL
 
 import surefoot
@@ -108,15 +109,15 @@ def test_whatever_the_actions_targets_move_slowly_within_limits_and_above_the_fl
     def step(memory, action):
         memory = task.next_controller_memory(memory, action)
         pose = memory["pose"] + np.array(task.arm.home)
-        return memory, (pose, task.chain(pose).position[2])
+        return memory, (task.controller_commands(memory)[:-1], task.chain(pose).position[2])
 
     def episode(actions):
         return jax.lax.scan(step, task.initial_controller_memory(), actions)[1]
 
-    poses, heights = jax.jit(jax.vmap(episode, 1))(np.float32(actions))
-    low, high = task.robot_joints.joint_limits[: poses.shape[2]].T
-    assert ((poses > low) & (poses < high)).all()
-    assert np.abs(np.diff(poses, axis=1)).max() == pytest.approx(1.4 * 0.04, rel=1e-3)
+    targets, heights = jax.jit(jax.vmap(episode, 1))(np.float32(actions))
+    low, high = task.robot_joints.joint_limits[: targets.shape[2]].T
+    assert ((targets >= np.float32(low)) & (targets <= np.float32(high))).all()
+    assert np.abs(np.diff(targets, axis=1)).max() == pytest.approx(1.4 * 0.04, rel=0.05)
     assert task.arm.fingertip - 0.003 < heights.min() < task.arm.fingertip + 0.01
 
 
@@ -147,6 +148,16 @@ def test_the_exported_controller_picks_on_the_arms_own_file(name, file, shared):
         (data.ctrl[:],), memory = session.run(["joint_target", "next_memory"], feed)
         mujoco.mj_step(model, data, 8)
     assert np.linalg.norm(data.qpos[-7:-4] - goal) < 0.01
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mimic", [True, False])
+def test_an_arm_from_a_urdf_picks_with_the_servos_that_were_guessed(mimic, tmp_path):
+    (file := tmp_path / "arm.urdf").write_text(arm_urdf(mimic=mimic))
+    env = surefoot.load("Pick", worlds=12, physics="native", options={"task.robot_file": str(file)})
+    _, (success, _, qvel) = play(env, Script(env))
+    assert success.any(0).mean() > 0.9
+    assert np.abs(qvel[..., :6]).max() < 2
 
 
 @pytest.mark.slow

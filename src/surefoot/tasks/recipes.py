@@ -25,7 +25,7 @@ SMALL_SAC = Recipe(
 
 PIXELS_SAC = Recipe(
     150_000,
-    {"worlds": 32, "updates_per_step": 1 / 8, "buffer_size": 100_000, "critic_layers": (64, 64)},
+    {"worlds": 32, "updates_per_step": 1 / 8, "buffer_size": 60_000, "critic_layers": (64, 64)},
     evaluations=10,
     anneal=True,
 )

@@ -1,8 +1,11 @@
 """Reading arms from their files, and the embedded ones against Menagerie's."""
 
+import re
+
 import mujoco
 import numpy as np
 import pytest
+from robot_files import arm_urdf
 
 import surefoot
 from surefoot import mdp
@@ -11,41 +14,6 @@ from surefoot import mdp
 def written(spec, folder, name="arm.xml"):
     (file := folder / name).write_text(spec if isinstance(spec, str) else spec.to_xml())
     return str(file)
-
-
-def urdf(*, mimic):
-    """Six joints, and two fingers that slide opposite ways. Nothing has a motor."""
-    lengths, axes = (0.1, 0.05, 0.3, 0.3, 0.04, 0.06), ("0 0 1", *["0 1 0"] * 3, "1 0 0", "0 0 1")
-
-    def link(name, size, place):
-        inertia = 'ixx=".002" iyy=".002" izz=".002" ixy="0" ixz="0" iyz="0"'
-        return (
-            f'<link name="{name}"><inertial><mass value=".3"/><inertia {inertia}/></inertial>'
-            f'<collision><origin xyz="{place}"/><geometry><box size="{size}"/></geometry>'
-            "</collision></link>"
-        )
-
-    def joint(name, kind, parent, child, z, axis, limits, more=""):
-        return (
-            f'<joint name="{name}" type="{kind}"><parent link="{parent}"/><child link="{child}"/>'
-            f'<origin xyz="0 0 {z}"/><axis xyz="{axis}"/><limit {limits} effort="40" velocity="2"/>'
-            f"{more}</joint>"
-        )
-
-    text = link("l0", ".1 .1 .05", "0 0 .025")
-    for i, (length, axis) in enumerate(zip(lengths, axes, strict=True)):
-        text += link(f"l{i + 1}", ".04 .04 .04", "0 0 0")
-        text += joint(
-            f"j{i}", "revolute", f"l{i}", f"l{i + 1}", length, axis, 'lower="-2.6" upper="2.6"'
-        )
-    for name, side, limits in (
-        ("a", 1, 'lower="0" upper=".045"'),
-        ("b", -1, 'lower="-.045" upper="0"'),
-    ):
-        tie = '<mimic joint="a" multiplier="-1"/>' * (mimic and name == "b")
-        text += link(name, ".02 .01 .07", f"0 {side * 0.005} .035")
-        text += joint(name, "prismatic", "l6", name, 0.03, "0 1 0", limits, tie)
-    return f'<robot name="arm">{text}</robot>'
 
 
 @pytest.mark.parametrize(
@@ -91,7 +59,7 @@ def test_a_tendon_that_drives_both_fingers_becomes_a_servo_on_one(shared):
 
 @pytest.mark.parametrize("mimic", [True, False])
 def test_a_urdf_gets_servos_a_gripper_and_a_home_above_its_area(mimic, tmp_path):
-    arm, _ = mdp.read_arm(written(urdf(mimic=mimic), tmp_path, "arm.urdf"))
+    arm, _ = mdp.read_arm(written(arm_urdf(mimic=mimic), tmp_path, "arm.urdf"))
     assert arm.gripper == (("a",) if mimic else ("a", "b"))
     assert arm.opened == pytest.approx((0.04, -0.04)[: len(arm.gripper)], abs=1e-3)
     assert not any(arm.closed)
@@ -102,6 +70,86 @@ def test_a_urdf_gets_servos_a_gripper_and_a_home_above_its_area(mimic, tmp_path)
     np.testing.assert_allclose(hand.position, [*middle, arm.heights[1]], atol=0.005)
     assert hand.frame[2, 2] < -0.99
     assert middle[0] > 0.3
+
+
+def scene_of(edit, tmp_path):
+    text = edit(mdp.panda.build().to_xml())
+    return surefoot.Pick(robot_file=written(text, tmp_path))
+
+
+BASE = '<body name="link0">'
+
+
+def around_the_base(opening, closing):
+    return lambda t: t.replace(BASE, opening + BASE).replace(
+        "</worldbody>", f"{closing}</worldbody>"
+    )
+
+
+def with_header(header):
+    return lambda text: text.replace("<worldbody>", f"{header}<worldbody>")
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        around_the_base('<frame pos=".5 .2 .3">', "</frame>"),
+        around_the_base(
+            '<body pos="1 0 .7"><geom size=".5"/><frame pos="-.4 0 .1">', "</frame></body>"
+        ),
+        with_header('<default><geom condim="1" margin=".01"/><camera mode="track"/></default>'),
+        with_header('<default><general forcelimited="false"/><joint frictionloss="0"/></default>'),
+        with_header('<option wind="9 0 0" density="1"><flag contact="disable"/></option>'),
+        with_header('<asset><material name="tiles"/></asset>'),
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    ],
+    ids=["frame", "table", "geom default", "motor default", "options", "unused asset", "Windows"],
+)
+def test_what_surrounds_an_arm_in_its_file_changes_nothing(edit, tmp_path):
+    task, plain = scene_of(edit, tmp_path), surefoot.PandaPick()
+    np.testing.assert_allclose(
+        task.arm.area + task.arm.home, plain.arm.area + plain.arm.home, atol=0.01
+    )
+    ours, usual = task.model, plain.model
+    for name in ("box", "floor"):
+        assert (ours.geom(name).condim, ours.geom(name).margin) == (3, 0)
+    assert ours.ngeom == usual.ngeom
+    assert (ours.opt.disableflags, ours.opt.density) == (usual.opt.disableflags, 0)
+    assert ours.actuator_forcelimited.all()
+    assert not ours.cam_mode.any()
+
+
+def test_a_servo_is_read_through_its_gear_and_from_all_of_its_actuators(tmp_path):
+    servos = (
+        '<position joint="joint1" kp="100" gear="2" armature=".2" damping="3" forcerange="-7 5" '
+        'ctrlrange="-2 4"/><velocity joint="joint1" kv="30"/>'
+    )
+    task = scene_of(lambda text: re.sub(r'<general name="joint1".*?/>', servos, text), tmp_path)
+    joint, motor = task.model.joint("joint1"), task.model.actuator("joint1")
+    assert (task.arm.kp[0], task.arm.kd[0]) == (400, 30)
+    assert (joint.armature[0], joint.damping[0]) == pytest.approx((0.1 + 0.8, 40 + 12))
+    assert (motor.forcerange.tolist(), joint.range.tolist()) == ([-14, 10], [-1, 2])
+
+
+def test_a_round_fingertip_counts_with_its_radius(tmp_path):
+    spec = mdp.panda.build()
+    for side in ("left", "right"):
+        spec.body(f"{side}_finger").add_geom(size=(0.012, 0, 0), pos=(0, 0.012, 0.06), density=0)
+    arm, _ = mdp.read_arm(written(spec, tmp_path))
+    assert arm.model.site("grasp").pos[2] + arm.fingertip == pytest.approx(
+        0.107 + 0.0584 + 0.072, abs=1e-4
+    )
+
+
+def test_a_mesh_that_a_urdf_lost_is_named(tmp_path):
+    for size, is_refused in ((".1 .1 .05", False), (".02 .01 .07", True)):
+        text = arm_urdf(mimic=True).replace(f'<box size="{size}"/>', '<mesh filename="gone.stl"/>')
+        file = written(text, tmp_path, f"{is_refused}.urdf")
+        if is_refused:
+            with pytest.raises(surefoot.InputError, match=r"no two jaws.*gone\.stl"):
+                mdp.read_arm(file)
+        else:
+            assert "gone.stl" in mdp.read_arm(file)[0].guesses[0]
 
 
 def test_a_run_keeps_all_of_its_arm_and_needs_the_file_no_more(tmp_path):
@@ -138,6 +186,16 @@ def test_a_jaw_that_is_not_named_as_one_must_be_pointed_out(tmp_path):
     assert mdp.read_arm(file, ("m6",))[0].opened == mdp.embedded_arm(mdp.so101.build)[0].opened
 
 
+def with_a_loose_tendon():
+    spec = mdp.panda.build()
+    spec.delete(spec.equalities[0])
+    tendon = spec.add_tendon(name="both")
+    for number in (1, 2):
+        tendon.wrap_joint(f"finger_joint{number}", 0.5)
+    spec.actuators[-1].trntype, spec.actuators[-1].target = mujoco.mjtTrn.mjTRN_TENDON, "both"
+    return spec
+
+
 @pytest.mark.parametrize(
     ("build", "gripper", "message"),
     [
@@ -145,6 +203,8 @@ def test_a_jaw_that_is_not_named_as_one_must_be_pointed_out(tmp_path):
         (mdp.fr3.build, ("fr3_joint7",), "no two jaws"),
         (mdp.go1.build, (), "has a free joint"),
         (mdp.so101.build, ("elbow_flex",), "These do not fit that: elbow_flex"),
+        (lambda: mdp.so101.build().to_xml().replace('"wrist"', '"box"'), (), "body named 'box'"),
+        (with_a_loose_tendon, (), "several joints that are free to differ"),
         (lambda: "<mujoco/>", (), "no joints"),
     ],
 )

@@ -151,5 +151,5 @@ class CartpoleBalancePixels(CartpoleBalance):
         ppo = PIXELS_PPO.changed(
             discount=0.97, entropy_bonus=0.01, initial_std=0.3, encoder_kernels=(8, 2)
         )
-        sac = PIXELS_SAC.changed(discount=0.95, encoder_kernels=(8, 2))
+        sac = PIXELS_SAC.changed(60_000, discount=0.95, encoder_kernels=(8, 2))
         return {"ppo": ppo, "sac": sac}

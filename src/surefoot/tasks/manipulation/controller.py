@@ -37,7 +37,7 @@ class PickController(mdp.RobotTask):
     hand_speed: float | None = None
     """The hand's highest speed along each axis, in m/s. None suits the arm's size."""
     joint_speed: float = 1.4
-    """No joint's target moves faster, in rad/s."""
+    """No joint is sent faster, in rad/s."""
     max_latency: float = 0.03
     """Each episode's motors obey up to this late, in s."""
 

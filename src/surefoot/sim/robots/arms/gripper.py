@@ -16,6 +16,7 @@ _WIDEST_BOX = 0.04
 _BOX_HEIGHT = 1.5  # in its widths
 # The gap in which the box is approached, and that about which it is centred, in its widths.
 _OPEN_GAP, _HOLDING_GAP = 2.0, 1.3
+_SIX_WAYS = np.vstack([np.eye(3), -np.eye(3)])
 _OPENINGS = np.linspace(0, 1, 17)
 # A fingertip is the last share of a finger's length.
 _TIP_SHARE = 0.1
@@ -77,11 +78,6 @@ def gripper_joints(model: mujoco.MjModel, motors: list[int], named: Sequence[str
 def measure_grip(model: mujoco.MjModel, wrist: int, gripper: list[int]) -> Grip:
     """`wrist` is the arm's last joint. The fingers are moved by simulation, as linkages need."""
     hand = int(model.jnt_bodyid[wrist])
-    for joint in gripper:
-        require(
-            model.jnt_limited[joint],
-            f"The gripper's joint {model.joint(joint).name!r} has no range. Give it one.",
-        )
     jaws = _jaws(model, wrist)
     ends = model.jnt_range[gripper].T.copy()
 
@@ -170,10 +166,12 @@ def _settled(model: mujoco.MjModel, gripper: list[int], positions: np.ndarray) -
 
 def _points(model: mujoco.MjModel, data: mujoco.MjData, hand: int, geoms: list[int]) -> np.ndarray:
     """The geoms' outlines, in the hand's frame."""
-    points = [
-        data.geom_xpos[geom] + outline(model, geom)[0] @ data.geom_xmat[geom].reshape(3, 3).T
-        for geom in geoms
-    ]
+    points = []
+    for geom in geoms:
+        centres, radius = outline(model, geom)
+        if radius:
+            centres = np.concatenate(centres[:, None] + radius * _SIX_WAYS)
+        points.append(data.geom_xpos[geom] + centres @ data.geom_xmat[geom].reshape(3, 3).T)
     return (np.vstack(points) - data.xpos[hand]) @ _frame(data, hand)
 
 

@@ -10,22 +10,21 @@ from surefoot.core.errors import require
 from surefoot.sim.robots import parts
 from surefoot.sim.robots.arms.arm import GRASP_SITE, WRIST_CAMERA, Arm
 from surefoot.sim.robots.arms.gripper import Grip, ancestors, gripper_joints, measure_grip
+from surefoot.sim.robots.arms.isolation import isolate
 from surefoot.sim.robots.arms.servos import guessed, servos_of
 from surefoot.sim.robots.arms.workspace import find_workspace
-from surefoot.sim.robots.reading.source import compile_model, name_bodies
+from surefoot.sim.robots.reading.source import compile_model
 from surefoot.sim.robots.reading.urdf import listed
 from surefoot.sim.robots.scenery import add_camera
 
 _FEWEST_JOINTS = 4
 # The hand meets the floor, whose type is 1, and things of type 2.
 _HAND_AFFINITY = 3
-# A guessed rotor keeps a servo from swinging faster than this many rad/s, which long steps need.
-_FASTEST_SWING = 100.0
 
 
-def infer_arm(spec: mujoco.MjSpec, gripper: Sequence[str] = ()) -> Arm:
+def infer_arm(spec: mujoco.MjSpec, gripper: Sequence[str] = (), guesses: Sequence[str] = ()) -> Arm:
     """`gripper` names its joints, where they cannot be told from the model. This uses up `spec`."""
-    model = _isolate(spec)
+    model = isolate(spec)
     servos = servos_of(model)
     require(
         servos, "None of its joints has a motor. Give them actuators, or give a file with none."
@@ -33,14 +32,16 @@ def infer_arm(spec: mujoco.MjSpec, gripper: Sequence[str] = ()) -> Arm:
     fingers = gripper_joints(model, list(servos), gripper)
     joints = [joint for joint in servos if joint not in fingers]
     _require_a_chain(model, joints, fingers)
+    for joint in fingers:
+        require(
+            model.jnt_limited[joint],
+            f"The gripper's joint {model.joint(joint).name!r} has no range. Give it one.",
+        )
 
     unknown = [joint for joint, servo in servos.items() if not servo.kp]
     servos |= {j: guessed(model, j, servos[j], grips=j in fingers) for j in unknown}
     for joint, servo in servos.items():
-        own = spec.joint(model.joint(joint).name)
-        own.actfrcrange = -servo.effort, servo.effort
-        if joint in unknown:
-            own.armature = max(own.armature, servo.kp / _FASTEST_SWING**2)
+        servo.leave_on(spec.joint(model.joint(joint).name), model)
     for actuator in spec.actuators:
         spec.delete(actuator)
     hand = int(model.jnt_bodyid[joints[-1]])
@@ -71,31 +72,11 @@ def infer_arm(spec: mujoco.MjSpec, gripper: Sequence[str] = ()) -> Arm:
         box=rounded(grip.box),
         area=rounded(workspace.area),
         heights=rounded(workspace.heights),
-        guesses=(f"{listed(list(names(unknown)))} had no servo's gains",) * bool(unknown),
+        guesses=(
+            *guesses,
+            *[f"{listed(list(names(unknown)))} had no servo's gains"] * bool(unknown),
+        ),
     )
-
-
-def _isolate(spec: mujoco.MjSpec) -> mujoco.MjModel:
-    """Leave only the tree with the most joints, and move its base to the origin."""
-    require(spec.joints, "It has no joints, so it cannot move.")
-    name_bodies(spec)
-    for index, joint in enumerate(spec.joints):
-        joint.name = joint.name or f"unnamed_joint{index}"
-    world = spec.worldbody
-    base = max(world.bodies, key=lambda body: len(body.find_all("joint")))
-    require(
-        not any(joint.type == mujoco.mjtJoint.mjJNT_FREE for joint in base.joints),
-        f"Its base, {base.name!r}, has a free joint. An arm that picks is fixed to the floor.",
-    )
-    others = [body for body in world.bodies if body.name != base.name]
-    for group in ("keys", "sensors", "pairs", "lights"):
-        for element in getattr(spec, group):
-            spec.delete(element)
-    skies = [t for t in spec.textures if t.type == mujoco.mjtTexture.mjTEXTURE_SKYBOX]
-    for element in (*others, *world.geoms, *world.cameras, *skies):
-        spec.delete(element)
-    base.pos = (0, 0, base.pos[2] * bool(base.joints))
-    return compile_model(spec)
 
 
 def _require_a_chain(model: mujoco.MjModel, joints: list[int], fingers: list[int]) -> None:
@@ -119,6 +100,7 @@ def _require_a_chain(model: mujoco.MjModel, joints: list[int], fingers: list[int
 def _choose_geoms(spec: mujoco.MjSpec, model: mujoco.MjModel, hand: int) -> None:
     """Only the hand collides, and every link can be seen. No mass depends on a geom any more."""
     spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_AUTO
+    spec.compiler.settotalmass = -1
     for body in spec.bodies[1:]:
         own, geoms = model.body(body.name), body.geoms
         body.explicitinertial, body.fullinertia = True, [np.nan] * 6

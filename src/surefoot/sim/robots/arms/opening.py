@@ -3,11 +3,12 @@
 import functools
 import json
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import mujoco
 
-from surefoot.core.errors import InputError
+from surefoot.core.errors import InputError, require
 from surefoot.core.run_directory import FORMAT_VERSION, require_known_format
 from surefoot.sim.robots.arms.arm import Arm
 from surefoot.sim.robots.arms.inference import infer_arm
@@ -24,12 +25,14 @@ def open_arm(name: str, gripper: tuple[str, ...]) -> tuple[Arm, bytes]:
     return _open(file, gripper, file.stat().st_mtime_ns if file.is_file() else None)
 
 
-def arm_of_model(spec: mujoco.MjSpec, gripper: tuple[str, ...] = ()) -> tuple[Arm, bytes]:
+def arm_of_model(
+    spec: mujoco.MjSpec, gripper: tuple[str, ...] = (), guesses: Sequence[str] = ()
+) -> tuple[Arm, bytes]:
     """It is read back from the bytes, so that a resumed run has the very same numbers.
 
     They are MuJoCo's own archive of the model and its meshes, with the rest as a custom text.
     """
-    arm = infer_arm(spec, gripper)
+    arm = infer_arm(spec, gripper, guesses)
     facts = {name: value for name, value in vars(arm).items() if name != "model"}
     spec.add_text(name=_FACTS, data=json.dumps({"format_version": FORMAT_VERSION, "arm": facts}))
     with tempfile.TemporaryDirectory() as scratch:
@@ -43,7 +46,15 @@ def _open(file: Path, gripper: tuple[str, ...], changed: int | None) -> tuple[Ar
     if file.name == KEPT_NAME:
         return _kept(file)
     with naming(file):
-        return arm_of_model(parse_model(file)[0], gripper)
+        require(file.suffix.lower() != ".toml", "Robot sheets are for legs. Give MJCF or URDF.")
+        spec, extras = parse_model(file)
+        try:
+            return arm_of_model(spec, gripper, extras.guesses if extras else ())
+        except InputError as error:
+            if not (extras and extras.lost_meshes):
+                raise
+            lost = next(iter(extras.lost_meshes.values()))
+            raise InputError(f"{error} Perhaps the cause is the mesh {lost}.") from None
 
 
 def _kept(file: Path) -> tuple[Arm, bytes]:

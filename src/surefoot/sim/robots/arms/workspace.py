@@ -64,7 +64,7 @@ def find_workspace(
     require(
         len(candidates),
         "Its hand cannot point down at the floor on which its base stands. Give a file in which "
-        "the arm stands upright.",
+        "the arm stands upright, on a fixed base at the floor's height.",
     )
     furthest = max(distance for _, distance, _ in candidates)
     _, distance, facing = min(candidates, key=lambda c: (c[1] < 0.95 * furthest, c[0]))
