@@ -154,7 +154,8 @@ def test_the_exported_controller_picks_on_the_arms_own_file(name, file, shared):
 @pytest.mark.parametrize("mimic", [True, False])
 def test_an_arm_from_a_urdf_picks_with_the_servos_that_were_guessed(mimic, tmp_path):
     (file := tmp_path / "arm.urdf").write_text(arm_urdf(mimic=mimic))
-    env = surefoot.load("Pick", worlds=12, physics="native", options={"task.robot_file": str(file)})
+    with pytest.warns(UserWarning, match="had no servo's gains|gripper a"):
+        env = surefoot.load(surefoot.Pick(robot_file=str(file)), worlds=12, physics="native")
     _, (success, _, qvel) = play(env, Script(env))
     assert success.any(0).mean() > 0.9
     assert np.abs(qvel[..., :6]).max() < 2
@@ -187,9 +188,13 @@ def test_a_student_with_a_camera_is_told_nothing_of_the_box(tmp_path):
         ({"area": (0.7, 0.4, 0, 0)}, "task.area's x must be a low and a high value, not 0.7 0.4"),
         ({"heights": (0, 0.2)}, "task.heights must be a low and a high value above 0"),
         ({"box_size": (0.04, 0, 0.04)}, "three lengths above 0"),
+        ({"box_size": (4, 4, 6)}, "holds a box that is 0.010 to 0.070 m wide"),
+        ({"area": (-0.4, 0.4, -0.4, 0.4)}, "reach from 0.00 to"),
+        ({"heights": (1, 2)}, "at most 1.[0-9]+ m. Keep near its own area, 0.377 0.721"),
+        ({"pixels": surefoot.Pixels(cameras=("wrist",))}, "No camera can see the goal"),
         ({"joint_speed": 0}, "task.joint_speed"),
     ],
 )
 def test_impossible_options_are_refused(options, message):
     with pytest.raises(surefoot.InputError, match=message):
-        surefoot.PandaPick(**options)
+        surefoot.PandaPick(**options).build()

@@ -84,7 +84,7 @@ class NoTeacherGroup(Puck):
 @pytest.mark.parametrize(
     ("task", "options", "message"),
     [
-        ("CartpoleBalance", {}, r"its push has the offset and scale \[0.0, 10.0\], not"),
+        ("CartpoleBalance", {}, r"its action push has the offset and scale \[0.0, 10.0\], not"),
         ("Go1Walk", {}, "another robot.*drives push, and this task drives FR_hip_joint and 11"),
         (Puck, {"task.control_dt": 0.1}, "its task.control_dt is 0.05, not 0.1"),
         (NoTeacherGroup, {}, "the teacher reads 'velocity', of size 1, and no group here has"),

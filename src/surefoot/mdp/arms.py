@@ -37,7 +37,7 @@ def arm_actions(arm: Arm) -> JointActions:
 
 
 def arm_scene(arm: Arm, timestep: float = 0.005) -> mujoco.MjSpec:
-    """The arm on a floor, without motors. Its hand meets the floor, and geoms of `contype` 2."""
+    """The arm on a floor, without motors. Its hand meets geoms whose `contype` is 1 or 2."""
     spec = arm.build()
     add_stage(spec)
     spec.option.timestep = timestep

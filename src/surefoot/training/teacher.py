@@ -72,7 +72,7 @@ class StoredTeacher:
             why = f"its actions are in {self._interface.unit}, and these are in {env.actions.unit}"
         elif names:
             name = names[0]
-            why = f"its {name} has the offset and scale {theirs[name]}, not {own[name]}"
+            why = f"its action {name} has the offset and scale {theirs[name]}, not {own[name]}"
         alike = _MOTOR_OPTIONS + _SCAN_OPTIONS * ("height_scan" in self._interface.actor)
         for name in (name for name in alike if name in options and name in self._options):
             if not why and self._options[name] != options[name]:
@@ -80,7 +80,7 @@ class StoredTeacher:
         require(
             why is None,
             f"The teacher is for another robot or other actions: {why}. Name a run of this robot, "
-            "with the same options for its motors, its steps and its scan.",
+            "with the same options for its motors, its steps and its sensors.",
         )
 
     def fitted_to(self, env: Env) -> Teacher:

@@ -181,7 +181,7 @@ def test_a_jaw_that_is_not_named_as_one_must_be_pointed_out(tmp_path):
     )
     with pytest.raises(surefoot.InputError, match=r"no gripper.*'m6'.*--task.gripper"):
         mdp.read_arm(file)
-    with pytest.raises(surefoot.InputError, match="Unknown joint with a motor, 'm7'"):
+    with pytest.raises(surefoot.InputError, match="names 'm7', which is not among"):
         mdp.read_arm(file, ("m7",))
     assert mdp.read_arm(file, ("m6",))[0].opened == mdp.embedded_arm(mdp.so101.build)[0].opened
 

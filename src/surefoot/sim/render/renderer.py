@@ -73,12 +73,13 @@ class Renderer:
         simplified: bool = False,
     ) -> None:
         names = [cameras] if isinstance(cameras, str) else list(cameras)
+        require(np.shape(size) == (2,), f"size must be a width and a height, not {size}.")
         width, height = size
         require(min(*size, samples) > 0, f"size and samples must be above 0: {size}, {samples}.")
         rays = len(names) * width * height * samples**2
         require(
             rays <= _MAX_RAYS,
-            f"{len(names)} x {width:,} x {height:,} pixels, with {samples**2} rays each, are "
+            f"{len(names)} x {width:,} x {height:,} pixels, at {samples} x {samples} samples, are "
             f"{rays:,} rays for each world, and the limit is {_MAX_RAYS:,}. Lower the size.",
         )
         if (model.tex_adr < 0).any():  # textures that are only referred to
@@ -97,8 +98,10 @@ class Renderer:
 
         All have a leading world axis.
         """
+        require(isinstance(data, Mapping), f"The renderer takes a dict of {', '.join(FIELDS)}.")
         for name in FIELDS:
             require(name in data, f"The renderer needs {', '.join(FIELDS)}; {name} is missing.")
+        require(np.ndim(data["geom_xpos"]) == 3, "Give each field a first axis, for the worlds.")
         for name in (parameters or {}).keys() - set(LOOKS):
             raise unknown_name("parameter of the renderer,", name, LOOKS)
         arrays = {name: data[name] for name in FIELDS}, dict(parameters or {})

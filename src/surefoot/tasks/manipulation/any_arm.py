@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Iterator
 from pathlib import Path
 
 from surefoot import mdp
@@ -21,7 +22,7 @@ class Pick(Picking):
     """Any arm with a gripper brings a box to a goal in the air. Name it with --robot."""
 
     robot_file: str = ""
-    """MJCF, URDF or menagerie:NAME."""
+    """MJCF, URDF, xacro or menagerie:NAME."""
     gripper: tuple[str, ...] = ()
     """The joints that close the gripper, where Surefoot cannot tell them."""
 
@@ -31,6 +32,12 @@ class Pick(Picking):
 
     def declare_files(self) -> dict[str, str | Path | mdp.KeptFile]:
         return {"robot_file": self._opened[1]} if type(self).arm is Pick.arm else {}
+
+    def find_warnings(self) -> Iterator[str]:
+        yield from super().find_warnings()
+        if type(self)._embedded is Pick._embedded:
+            gripper = " ".join(self.arm.gripper)
+            yield f"Check what Surefoot made of the arm: gripper {gripper}, {self.layout}."
 
     @functools.cached_property
     def _opened(self) -> tuple[mdp.Arm, mdp.KeptFile]:

@@ -13,6 +13,8 @@ import numpy as np
 from surefoot import mdp
 from surefoot.mdp import Terms, World
 from surefoot.tasks.manipulation.controller import PickController, box_orientation, box_position
+from surefoot.tasks.manipulation.layout import Layout
+from surefoot.tasks.manipulation.rewards import PickState, PickWeights, stage_costs
 from surefoot.tasks.recipes import PIXELS_PPO, PIXELS_SAC, SMALL_SAC
 
 _MOTORS = mdp.Motors()
@@ -59,30 +61,6 @@ class PickRandomization:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PickWeights:
-    """Each term's weight. All but the last are costs from 0 to about 1, so success pays."""
-
-    reach: float = -2.0
-    """The hand's distance from the box, by a way that comes from above."""
-    align: float = -0.3
-    """Fingers that are not square to the box."""
-    grip: float = -0.6
-    """Fingers that are open around the box, or closed away from it."""
-    lift: float = -1.5
-    """Not holding the box clear of the floor."""
-    bring: float = -3.0
-    """Not holding the box at the goal."""
-    topple: float = -0.3
-    """A box that does not stand upright."""
-    press: float = -0.5
-    """A hand that is kept from where it was sent."""
-    action_rate: float = -0.05
-    """Changes of the hand's velocity."""
-    progress: float = 1.0
-    """Any fall in the other costs is paid at once, as if it lasted so many seconds."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class Picking(PickController):
     """Bring a box from the floor to a goal in the air, and hold it there."""
 
@@ -103,7 +81,7 @@ class Picking(PickController):
     randomization: PickRandomization = dataclasses.field(default_factory=PickRandomization)
     rewards: PickWeights = dataclasses.field(default_factory=PickWeights)
 
-    fields = ("site_xpos", "site_xmat")
+    fields = ("site_xpos",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -115,16 +93,26 @@ class Picking(PickController):
         if self.area:
             _require_range("area's x", *self.area[:2], least=-math.inf)
             _require_range("area's y", *self.area[2:], least=-math.inf)
+        mdp.require(
+            not self.pixels.cameras or {"all", "to_goal"} & set(self.pixels.proprioception),
+            "No camera can see the goal. Set task.pixels.proprioception to all.",
+        )
+
+    @property
+    def layout(self) -> Layout:
+        bounds = *(self.area or self.arm.area), *(self.heights or self.arm.heights)
+        return Layout(np.array(self.box_size or self.arm.box), *np.reshape(bounds, (3, 2)).T)
 
     def build_scene(self) -> mujoco.MjSpec:
-        spec, (low, high) = mdp.arm_scene(self.arm, self.timestep), self._bounds
+        self.layout.require_possible(self.arm, self.randomization.size)
+        spec, (sides, low, high) = mdp.arm_scene(self.arm, self.timestep), self.layout
         middle = (low + high) / 2 * (1, 1, 0)
-        box = spec.worldbody.add_body(name="box", pos=(*middle[:2], self._half_sizes[2]))
+        box = spec.worldbody.add_body(name="box", pos=(*middle[:2], sides[2] / 2))
         box.add_freejoint(name="box")
         box.add_geom(
             name="box",
             type=mujoco.mjtGeom.mjGEOM_BOX,
-            size=self._half_sizes,
+            size=sides / 2,
             density=_DENSITY,
             rgba=(0.2, 0.7, 0.25, 1),
             contype=2,
@@ -158,7 +146,7 @@ class Picking(PickController):
         geom, body, half = (
             model.geom("box").id,
             model.body("box").id,
-            draws["size"] * self._half_sizes,
+            draws["size"] * self.layout.sides / 2,
         )
         mass = draws["mass"] * _DENSITY * 8 * half.prod()
         inertia = mass * (mdp.squared_norm(half) - half**2) / 3
@@ -172,9 +160,9 @@ class Picking(PickController):
         }
 
     def reset(self, world: World, key: jax.Array) -> World:
-        joints, (low, high), (bias_key, key) = (
+        joints, (_, low, high), (bias_key, key) = (
             self.robot_joints,
-            self._bounds,
+            self.layout,
             jax.random.split(key),
         )
         world = super().reset(world, bias_key)
@@ -183,7 +171,7 @@ class Picking(PickController):
             pose=(np.full(len(self.arm.joints), -_START_SPREAD), _START_SPREAD),
             place=(low[:2], high[:2]),
             half_turn=(0, math.pi),
-            goal=(low, high),
+            goal=(_, low, high),
             latency=(0, self.max_latency),
         )
         pose = jnp.clip(self._home + draws["pose"], *self._limits)
@@ -262,9 +250,8 @@ class Picking(PickController):
         return world.memory["goal"] + self.within * np.stack([-np.eye(3), np.eye(3)], axis=1)
 
     def controller_metadata(self) -> dict[str, Any]:
-        low, high = self._bounds.tolist()
-        trained = {"box_size": (2 * self._half_sizes).tolist(), "goal_bounds": [low, high]}
-        return super().controller_metadata() | trained
+        sides, *corners = (lengths.tolist() for lengths in self.layout)
+        return super().controller_metadata() | {"box_size": sides, "goal_bounds": corners}
 
     def find_warnings(self) -> Iterator[str]:
         yield from super().find_warnings()
@@ -272,31 +259,19 @@ class Picking(PickController):
             yield f"Surefoot had to guess: {'; '.join(self.arm.guesses)}."
 
     def _state_rates(self, world: World) -> Terms:
-        side, memory = 2 * self._half_sizes[0], world.memory["controller"]
-        hand, box = world.site("grasp").xpos, box_position(world)
-        offset, terms = box - hand, self._true_box_terms(world)
-
-        def far(distance: jax.Array) -> jax.Array:
-            """One slope for the whole way, and a steeper one for its end."""
-            return 0.7 * jnp.minimum(distance / self.reach, 1) + 0.3 * jnp.tanh(distance / side)
-
-        # A hand that came straight at the box would knock it over.
-        aside = jnp.linalg.norm(offset[:2])
-        above = jnp.clip(3 * aside - side, 0, 1.5 * side)
-        around = mdp.closeness(offset, 0.6 * side)
-        holds = around * memory["closure"]
-        has_it, rest = jnp.minimum(2 * holds, 1), self._drawn_half_sizes(world)[2]
-        risen = (box[2] - rest) / jnp.clip(world.memory["goal"][2] - rest, 0.1 * side, side)
-        lag = self.chain(self._planned(memory)).position - hand
-        costs = {
-            "reach": far(aside + jnp.abs(offset[2] + above)),
-            "align": (1 - terms["box_turn"][0]) / 2,
-            "grip": 1 - holds + 0.1 * (1 - around) * memory["closure"],
-            "lift": 1 - has_it * jnp.clip(risen, 0, 1),
-            "bring": 1 - has_it * (1 - far(self._distance(world))),
-            "topple": 1 - terms["box_upright"][0],
-            "press": jnp.clip(-lag[2] / side - 0.5, 0, 2) * (box[2] < 1.5 * side),
-        }
+        memory, hand = world.memory["controller"], world.site("grasp").xpos
+        terms = self._true_box_terms(world)
+        state = PickState(
+            hand=hand,
+            lag=self.chain(self._planned(memory)).position - hand,
+            closure=memory["closure"],
+            box=box_position(world),
+            resting_height=self._drawn_half_sizes(world)[2],
+            squareness=terms["box_turn"][0],
+            uprightness=terms["box_upright"][0],
+            goal=world.memory["goal"],
+        )
+        costs = stage_costs(state, self.layout.sides[0], self.reach)
         return {name: getattr(self.rewards, name) * cost for name, cost in costs.items()}
 
     def _true_box_terms(self, world: World) -> Terms:
@@ -317,17 +292,6 @@ class Picking(PickController):
     def _peak_speed(self, world: World) -> jax.Array:
         speeds = self.robot_joints.joint_vel(world)[: len(self.arm.joints)]
         return jnp.maximum(world.memory["peak_speed"], jnp.abs(speeds).max())
-
-    @property
-    def _half_sizes(self) -> np.ndarray:
-        return np.array(self.box_size or self.arm.box) / 2
-
-    @property
-    def _bounds(self) -> np.ndarray:
-        """The goals' lowest and highest corner."""
-        return np.reshape(
-            [*(self.area or self.arm.area), *(self.heights or self.arm.heights)], (3, 2)
-        ).T
 
 
 def _require_range(name: str, low: float, high: float, least: float = 0) -> None:

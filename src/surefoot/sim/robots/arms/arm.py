@@ -30,6 +30,10 @@ class Arm:
     opened: tuple[float, ...]
     """The positions of `gripper` that leave room around the box."""
     closed: tuple[float, ...]
+    gap: float
+    """Between the fingertips, when they are `opened`."""
+    length: float
+    """Along the arm, from the base to the site."""
     passive_pose: tuple[tuple[str, tuple[float, ...]], ...]
     """The name and the position, with the gripper open, of each joint that has no motor."""
     fingertip: float

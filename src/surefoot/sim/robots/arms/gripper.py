@@ -8,7 +8,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from surefoot.core.errors import require, unknown_name
+from surefoot.core.errors import InputError, require
 from surefoot.sim.robots.reading.shapes import outline
 
 _FINGER_NAMES = re.compile("grip|finger|jaw|claw|knuckle|driver|pinch", re.IGNORECASE)
@@ -29,6 +29,7 @@ class Grip(NamedTuple):
 
     opened: np.ndarray
     closed: np.ndarray
+    gap: float
     open_qpos: np.ndarray
     centre: np.ndarray
     along: np.ndarray
@@ -58,7 +59,10 @@ def gripper_joints(model: mujoco.MjModel, motors: list[int], named: Sequence[str
     """Those that are named, or else those beyond the fork, or a last one that is like a finger."""
     names = {model.joint(joint).name: joint for joint in motors}
     for name in set(named) - names.keys():
-        raise unknown_name("joint with a motor,", name, names, list_all=True)
+        raise InputError(
+            f"task.gripper names {name!r}, which is not among the joints with a motor of their "
+            f"own: {', '.join(names)}. Name only such joints."
+        )
     if named:
         return sorted({names[name] for name in named})
     lines = [ancestors(model, body) for body in model.jnt_bodyid]
@@ -98,8 +102,8 @@ def measure_grip(model: mujoco.MjModel, wrist: int, gripper: list[int]) -> Grip:
     side = min(_WIDEST_BOX, 0.55 * gaps[-1])
     require(
         side > 0.005,
-        f"Its gripper opens by only {1000 * gaps[-1]:.0f} mm. Name the joints that close it with "
-        "--task.gripper.",
+        f"Moving {model.joint(gripper[0]).name!r} parts the fingers by {1000 * gaps[-1]:.0f} mm, "
+        "so it is no gripper's joint. Give a file with a gripper, or correct --task.gripper.",
     )
     opened, holding = (
         np.array([np.interp(gap * side, gaps, positions) for positions in poses.T])
@@ -116,7 +120,18 @@ def measure_grip(model: mujoco.MjModel, wrist: int, gripper: list[int]) -> Grip:
     shut = _settled(model, gripper, poses[0])
     beyond = ((_points(model, shut, hand, jaws[0].geoms + jaws[1].geoms) - centre) @ along).max()
     box = (side, side, _BOX_HEIGHT * side)
-    return Grip(opened, poses[0], data.qpos, centre, along, across, abs(bulge), float(beyond), box)
+    return Grip(
+        opened,
+        poses[0],
+        min(_OPEN_GAP * side, gaps[-1]),
+        data.qpos,
+        centre,
+        along,
+        across,
+        abs(bulge),
+        float(beyond),
+        box,
+    )
 
 
 def _jaws(model: mujoco.MjModel, wrist: int) -> list[_Jaw]:

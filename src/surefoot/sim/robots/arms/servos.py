@@ -106,7 +106,9 @@ def _most_inertia(model: mujoco.MjModel, dof: int) -> float:
     """Over random poses, since an arm that stands upright has almost none about its first axis."""
     data, rng, most = mujoco.MjData(model), np.random.default_rng(0), 0.0
     hinges = np.flatnonzero(model.jnt_type == _Joint.mjJNT_HINGE)
-    low, high = np.clip([_range(model, "jnt_", joint) for joint in hinges], -np.pi, np.pi).T
+    low, high = np.clip(
+        [_range(model, "jnt_", joint) for joint in hinges.tolist()], -np.pi, np.pi
+    ).T
     column = np.zeros(model.nv)
     for _ in range(_POSES):
         data.qpos[model.jnt_qposadr[hinges]] = rng.uniform(low, high)

@@ -22,6 +22,7 @@ class Workspace(NamedTuple):
     home: np.ndarray
     area: np.ndarray
     heights: np.ndarray
+    length: float
 
 
 def find_workspace(
@@ -73,4 +74,6 @@ def find_workspace(
     )
     heights = distance * _HEIGHTS + max(0, 2 * grasp_height - distance * _HEIGHTS[0])
     home = reach(ends.mean(0) + heights[1] * _UP, np.full(3, 3), facing, 0.2)
-    return Workspace(low + home * (high - low), np.sort(ends[:, :2], axis=0).T.ravel(), heights)
+    return Workspace(
+        low + home * (high - low), np.sort(ends[:, :2], axis=0).T.ravel(), heights, length
+    )
