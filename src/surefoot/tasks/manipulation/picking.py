@@ -143,11 +143,8 @@ class Picking(PickController):
             friction=varied.friction,
             gains=(np.ones((model.nu, 1)) - varied.gains, 1 + varied.gains),
         )
-        geom, body, half = (
-            model.geom("box").id,
-            model.body("box").id,
-            draws["size"] * self.layout.sides / 2,
-        )
+        geom, body = model.geom("box").id, model.body("box").id
+        half = draws["size"] * self.layout.sides / 2
         mass = draws["mass"] * _DENSITY * 8 * half.prod()
         inertia = mass * (mdp.squared_norm(half) - half**2) / 3
         return {
@@ -160,18 +157,15 @@ class Picking(PickController):
         }
 
     def reset(self, world: World, key: jax.Array) -> World:
-        joints, (_, low, high), (bias_key, key) = (
-            self.robot_joints,
-            self.layout,
-            jax.random.split(key),
-        )
+        joints, (_, low, high) = self.robot_joints, self.layout
+        bias_key, key = jax.random.split(key)
         world = super().reset(world, bias_key)
         draws = mdp.uniforms(
             key,
             pose=(np.full(len(self.arm.joints), -_START_SPREAD), _START_SPREAD),
             place=(low[:2], high[:2]),
             half_turn=(0, math.pi),
-            goal=(_, low, high),
+            goal=(low, high),
             latency=(0, self.max_latency),
         )
         pose = jnp.clip(self._home + draws["pose"], *self._limits)
@@ -182,9 +176,8 @@ class Picking(PickController):
             world = world.joint(name).set(qpos=np.array(position))
         height, turn = self._drawn_half_sizes(world)[2], draws["half_turn"]
         box = jnp.array([*draws["place"], height, jnp.cos(turn), 0, 0, jnp.sin(turn)])
-        world = joints.with_commands(
-            world.joint("box").set(qpos=box), self.controller_commands(memory)
-        )
+        world = world.joint("box").set(qpos=box)
+        world = joints.with_commands(world, self.controller_commands(memory))
         world = _MOTORS.connect(world, joints, draws["latency"], self.max_latency / self.control_dt)
         return world.remember(
             goal=draws["goal"],
@@ -208,12 +201,9 @@ class Picking(PickController):
         return self._state_rates(world) | {"action_rate": self.rewards.action_rate * change}
 
     def reward(self, world: World, action: jax.Array) -> Terms:
-        rates = self.reward_rates(world, action)
+        terms = {n: rate * self.control_dt for n, rate in self.reward_rates(world, action).items()}
         gain = sum(self._state_rates(world).values()) - world.memory["state_rate"]
-        progress = jnp.where(world.step > 1, self.rewards.progress * gain, 0)
-        return {name: rate * self.control_dt for name, rate in rates.items()} | {
-            "progress": progress
-        }
+        return terms | {"progress": jnp.where(world.step > 1, self.rewards.progress * gain, 0)}
 
     def check_endings(self, world: World) -> Terms:
         needed = max(1, round(self.hold_seconds / self.control_dt))
