@@ -106,7 +106,7 @@ def textures_to_sample(model: mujoco.MjModel, shown: np.ndarray) -> np.ndarray:
 
 
 def is_a_gradient(model: mujoco.MjModel, texture: int) -> bool:
-    """Whether a sky box looks the same all round, and differs from that overhead."""
+    """Whether a sky box looks the same in every direction of the compass."""
     faces = faces_of(model, texture).astype(int)
     sides = faces[[0, 1, 4, 5]]
     return (

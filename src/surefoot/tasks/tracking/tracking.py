@@ -32,10 +32,10 @@ _PPO = mdp.Recipe(
     8_000_000,
     {
         "worlds": 256,
-        "horizon": 16,
-        "epochs": 3,
+        "horizon": 32,
+        "epochs": 4,
         "discount": 0.97,
-        "gae_lambda": 0.8,
+        "gae_lambda": 0.95,
         "target_kl": 0.045,
         "initial_std": 0.16,
         "entropy_bonus": 0.002,
