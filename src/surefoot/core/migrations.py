@@ -80,12 +80,13 @@ def migrated_notes(notes: Record, version: int) -> Record:
 
 def _unstated_1(task: str, options: Record) -> Record:
     learner = _PPO_OPTIONS_1 if options.get("algo", "ppo") == "ppo" else _SAC_OPTIONS_1
-    return {**learner, **({"task.curriculum": False} if task in _WALKING_TASKS_1 else {})}
+    walking = {"task.curriculum": False} if task in _WALKING_TASKS_1 else {}
+    return {
+        **learner,
+        **walking,
+        **(_PIXEL_OPTIONS_1 if options.get("task.pixels.cameras") else {}),
+    }
 
 
 def _fallbacks_1(task: str) -> Record:
-    return (
-        _PIXEL_OPTIONS_1
-        | _WALKING_OPTIONS_1
-        | ({} if task in _WALKING_TASKS_1 else _OWN_WALKING_OPTIONS_1)
-    )
+    return _WALKING_OPTIONS_1 | ({} if task in _WALKING_TASKS_1 else _OWN_WALKING_OPTIONS_1)

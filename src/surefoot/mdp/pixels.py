@@ -37,8 +37,7 @@ class Pixels:
             np.shape(self.size) == (2,) and min(self.size) > 0,
             f"task.pixels.size must be a width and a height above 0, not {self.size}.",
         )
-        # Runs of the first release are all `simplified`, whether or not they have cameras.
-        fields = [field for field in dataclasses.fields(self) if field.name != "simplified"]
+        fields = dataclasses.fields(self)
         require(
             self.cameras or all(getattr(self, field.name) == field.default for field in fields),
             "The options under task.pixels mean nothing without task.pixels.cameras. Name a "

@@ -42,7 +42,11 @@ REFUSED = {
     "small replay": ("Pendulum", {"algo": "sac", "learner.buffer_size": 5}, "need at least 30"),
     "huge replay": ("Go1Walk", {"algo": "sac", "learner.buffer_size": 2e9}, "Lower learner.buf"),
     "entropy": ("Pendulum", {"algo": "sac", "learner.target_entropy": 1}, "no policy has more"),
-    "off-policy pixels": ("CartpoleBalancePixels", {"algo": "sac"}, "Use --algo ppo"),
+    "off-policy pixels": (
+        "CartpoleBalancePixels",
+        {"algo": "sac", "learner.actor_network": "networks:Gated"},
+        "takes a vector",
+    ),
     "no gym prefix": ("Pendulum-v1", {}, "write gym:Pendulum-v1"),
     "gym id": ("gym:Pendulm-v1", {}, "Did you mean: `Pendulum`"),
     "gym module": ("gym:nowhere:A-v0", {}, "No module named 'nowhere'"),

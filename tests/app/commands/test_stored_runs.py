@@ -5,6 +5,7 @@ import shutil
 from dataclasses import make_dataclass
 from pathlib import Path
 
+import jax
 import numpy as np
 import onnxruntime
 import pytest
@@ -43,7 +44,10 @@ def test_a_stored_run_restores_and_exports_the_controller_that_it_did(stored, tm
     for old, new in zip(then.run(None, inputs), now.run(None, inputs), strict=True):
         np.testing.assert_allclose(new, old, atol=1e-5)
     old, new = (session.get_modelmeta().custom_metadata_map for session in (then, now))
-    assert all(new[key] == old[key] for key in old.keys() - {"run"})
+    assert all(new[key] == old[key] for key in old.keys() - {"run", "self_test"})
+    if "self_test" in old:  # whose last digits depend on the processor
+        recorded = (jax.tree.leaves(json.loads(each["self_test"])) for each in (new, old))
+        np.testing.assert_allclose(*recorded, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["CartpoleBalance", "Pendulum-sac", "gym-tqc"])

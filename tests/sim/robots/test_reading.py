@@ -171,7 +171,7 @@ REFUSED = {
     "slide": (lambda: changed(slide), "'FL_calf_joint' is no hinge"),
     "passive": (lambda: changed(skip_a_motor), "'FR_hip_joint' has no actuator"),
     "arm": (lambda: changed(weigh_the_base, fr3), "Found 0 legs"),
-    "box": (lambda: scene('<body><geom size="1"/></body>'), "no legs"),
+    "box": (lambda: scene('<body><geom size="1"/></body>'), "no joints"),
     "massless": (
         lambda: scene(f'<body><geom size="1"/>{LINK.format("")}</body>'),
         "'link'.*Give that link a mass",
