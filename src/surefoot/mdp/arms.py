@@ -45,5 +45,4 @@ def arm_scene(arm: Arm, timestep: float = 0.005) -> mujoco.MjSpec:
     spec.option.iterations, spec.option.ls_iterations = 10, 10
     spec.option.tolerance = 1e-5
     spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND
-    spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_MIDPHASE
     return spec
