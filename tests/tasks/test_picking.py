@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import pickle
 
 import jax
 import mujoco
@@ -180,6 +181,12 @@ def test_a_student_with_a_camera_is_told_nothing_of_the_box(tmp_path):
     inputs = onnxruntime.InferenceSession(student.path / "policy.onnx").get_inputs()
     assert {each.name for each in inputs} == {"image", "joint_pos", "goal_pos", "memory"}
     assert student.metrics[-1]["distill/action_error"] > 0
+
+
+def test_a_task_that_has_been_used_can_still_be_sent_to_a_worker():
+    task = surefoot.So101Pick()
+    joints = task.model.njnt
+    assert pickle.loads(pickle.dumps(task)).build().compile().njnt == joints
 
 
 @pytest.mark.parametrize(

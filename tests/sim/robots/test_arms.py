@@ -136,7 +136,7 @@ def test_a_round_fingertip_counts_with_its_radius(tmp_path):
     for side in ("left", "right"):
         spec.body(f"{side}_finger").add_geom(size=(0.012, 0, 0), pos=(0, 0.012, 0.06), density=0)
     arm, _ = mdp.read_arm(written(spec, tmp_path))
-    assert arm.model.site("grasp").pos[2] + arm.fingertip == pytest.approx(
+    assert arm.build().compile().site("grasp").pos[2] + arm.fingertip == pytest.approx(
         0.107 + 0.0584 + 0.072, abs=1e-4
     )
 

@@ -1,6 +1,7 @@
 """What the picking task needs to know of an arm."""
 
 import dataclasses
+from collections.abc import Callable
 
 import mujoco
 
@@ -16,8 +17,8 @@ class Arm:
     The hand carries the camera `wrist`.
     """
 
-    model: mujoco.MjSpec = dataclasses.field(repr=False)
-    """The arm alone, without motors. Only its hand and fingers collide."""
+    build: Callable[[], mujoco.MjSpec] = dataclasses.field(repr=False)
+    """Gives the arm alone, without motors. Only its hand and fingers collide."""
     joints: tuple[str, ...]
     """Those that move the hand, from the base on."""
     gripper: tuple[str, ...]
@@ -46,6 +47,3 @@ class Arm:
     """The lowest and highest goal above that area."""
     guesses: tuple[str, ...] = ()
     """What the arm's file left open, for a run to warn of."""
-
-    def build(self) -> mujoco.MjSpec:
-        return self.model.copy()

@@ -56,10 +56,12 @@ def infer_arm(spec: mujoco.MjSpec, gripper: Sequence[str] = (), guesses: Sequenc
     def rounded(values: Sequence[float] | np.ndarray) -> tuple[Any, ...]:
         return tuple(np.round(np.asarray(values, float), 5).tolist())
 
+    if unknown:
+        guesses = [*guesses, f"{listed(list(names(unknown)))} had no servo's gains"]
     positions = np.split(grip.open_qpos, model.jnt_qposadr[1:])
     passive = [joint for joint in range(model.njnt) if joint not in servos]
     return Arm(
-        model=spec,
+        build=spec.copy,
         joints=names(joints),
         gripper=names(fingers),
         kp=rounded([servos[joint].kp for joint in joints + fingers]),
@@ -74,10 +76,7 @@ def infer_arm(spec: mujoco.MjSpec, gripper: Sequence[str] = (), guesses: Sequenc
         box=rounded(grip.box),
         area=rounded(workspace.area),
         heights=rounded(workspace.heights),
-        guesses=(
-            *guesses,
-            *[f"{listed(list(names(unknown)))} had no servo's gains"] * bool(unknown),
-        ),
+        guesses=tuple(guesses),
     )
 
 
@@ -106,12 +105,8 @@ def _choose_geoms(spec: mujoco.MjSpec, model: mujoco.MjModel, hand: int) -> None
     for body in spec.bodies[1:]:
         own, geoms = model.body(body.name), body.geoms
         body.explicitinertial, body.fullinertia = True, [np.nan] * 6
-        body.mass, body.inertia, body.ipos, body.iquat = (
-            own.mass[0],
-            own.inertia,
-            own.ipos,
-            own.iquat,
-        )
+        body.mass, body.inertia = own.mass[0], own.inertia
+        body.ipos, body.iquat = own.ipos, own.iquat
         touching = [bool(geom.contype or geom.conaffinity) for geom in geoms]
         in_hand, is_shown = hand in ancestors(model, own.id), any(geom.group < 3 for geom in geoms)
         for geom, touches in zip(geoms, touching, strict=True):

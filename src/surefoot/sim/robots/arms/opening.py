@@ -1,6 +1,7 @@
 """Loads the arm that `--robot` names, and serializes the copy that a run keeps."""
 
 import functools
+import io
 import json
 import tempfile
 from collections.abc import Sequence
@@ -33,7 +34,7 @@ def arm_of_model(
     They are MuJoCo's own archive of the model and its meshes, with the rest as a custom text.
     """
     arm = infer_arm(spec, gripper, guesses)
-    facts = {name: value for name, value in vars(arm).items() if name != "model"}
+    facts = {name: value for name, value in vars(arm).items() if name != "build"}
     spec.add_text(name=_FACTS, data=json.dumps({"format_version": FORMAT_VERSION, "arm": facts}))
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, KEPT_NAME)
@@ -59,11 +60,11 @@ def _open(file: Path, gripper: tuple[str, ...], changed: int | None) -> tuple[Ar
 
 def _kept(file: Path) -> tuple[Arm, bytes]:
     try:
-        spec = mujoco.MjSpec.from_zip(str(file))
-        stored = json.loads(spec.text(_FACTS).data)
+        content = file.read_bytes()
+        stored = json.loads(_unzipped(content).text(_FACTS).data)
         require_known_format(stored["format_version"], str(file))
         facts = {name: as_tuples(value) for name, value in stored["arm"].items()}
-        return Arm(model=spec, **facts), file.read_bytes()
+        return Arm(build=functools.partial(_unzipped, content), **facts), content
     except InputError:
         raise
     except (OSError, ValueError, AttributeError, KeyError, TypeError) as error:
@@ -71,3 +72,8 @@ def _kept(file: Path) -> tuple[Arm, bytes]:
             f"{file} is not a run's arm ({type(error).__name__}: {error}). Give MJCF or URDF, or "
             "restore it from a copy."
         ) from None
+
+
+def _unzipped(content: bytes) -> mujoco.MjSpec:
+    """Made anew for each use, since a task that held an `MjSpec` could not be pickled."""
+    return mujoco.MjSpec.from_zip(io.BytesIO(content))
