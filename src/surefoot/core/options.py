@@ -97,6 +97,11 @@ def require_within(config: Any, prefix: str, low: float, high: float, *names: st
         require(low <= value <= high, f"{prefix}{name} must be {bounds}, not {value}.")
 
 
+def require_range(name: str, low: float, high: float, *, above: float = -math.inf) -> None:
+    bound = f" above {above}" if math.isfinite(above) else ""
+    require(above < low <= high, f"{name} must be a low and a high value{bound}, not {low} {high}.")
+
+
 def _require_no_plain_attribute(config: Any, name: str) -> None:
     """A class without the decorator keeps a would-be option as a plain attribute."""
     *groups, last = name.replace("-", "_").split(".")

@@ -4,7 +4,7 @@ The names in `__all__` are public. The modules that they come from are not.
 """
 
 from surefoot.core.errors import InputError, require
-from surefoot.core.options import require_positive, require_within
+from surefoot.core.options import require_positive, require_range, require_within
 from surefoot.mdp.actions import Actions, JointActions
 from surefoot.mdp.actuators import Motors, delayed
 from surefoot.mdp.arms import arm_actions, arm_scene, embedded_arm, read_arm
@@ -137,6 +137,7 @@ __all__ = [
     "read_robot",
     "require",
     "require_positive",
+    "require_range",
     "require_within",
     "robot_of_model",
     "so101",

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import mujoco
 
 from surefoot.mdp.actions import JointActions
+from surefoot.mdp.scene import set_quick_solver
 from surefoot.mdp.task import KeptFile
 from surefoot.sim.robots.arms.arm import Arm
 from surefoot.sim.robots.arms.opening import KEPT_NAME, arm_of_model, open_arm
@@ -40,9 +41,5 @@ def arm_scene(arm: Arm, timestep: float = 0.005) -> mujoco.MjSpec:
     """The arm on a floor, without motors. Its hand meets geoms whose `contype` is 1 or 2."""
     spec = arm.build()
     add_stage(spec)
-    spec.option.timestep = timestep
-    spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-    spec.option.iterations, spec.option.ls_iterations = 10, 10
-    spec.option.tolerance = 1e-5
-    spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND
+    set_quick_solver(spec, timestep, tolerance=1e-5)
     return spec

@@ -11,6 +11,7 @@ from surefoot.mdp.body import Body
 from surefoot.mdp.collisions import add_body_collisions
 from surefoot.mdp.ground import Ground
 from surefoot.mdp.randomization import Randomization
+from surefoot.mdp.scene import set_quick_solver
 from surefoot.mdp.sensors import MIRROR_ROTATION, MIRROR_VECTOR, Sensor
 from surefoot.mdp.task import KeptFile
 from surefoot.sim.robots.legged import LeggedRobot, foot_of, mirror_matrix
@@ -91,9 +92,5 @@ def legged_scene(
             geom.condim = 3
         if ground.roughness:
             geom.margin = 0  # MJX has none for height fields
-    spec.option.timestep = timestep
-    spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-    spec.option.iterations, spec.option.ls_iterations = 10, 10
-    spec.option.tolerance = 1e-4
-    spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND
+    set_quick_solver(spec, timestep, tolerance=1e-4)
     return spec

@@ -8,8 +8,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from surefoot.core.errors import require
-from surefoot.core.options import require_within
+from surefoot.core.options import require_range, require_within
 from surefoot.mdp.body import Body
 from surefoot.mdp.math import uniforms
 from surefoot.mdp.task import Terms
@@ -45,11 +44,7 @@ class Randomization:
         require_within(self, prefix, 1, 100, "guessed_rotors")
         require_within(self, prefix, 0, math.inf, "centre_of_mass", "gyro_bias", "tilt_bias")
         for name, least in (("friction", 0), ("payload", -0.2)):
-            low, high = getattr(self, name)
-            require(
-                least < low <= high,
-                f"{prefix}{name} must be a low and a high value above {least}, not {low} {high}.",
-            )
+            require_range(prefix + name, *getattr(self, name), above=least)
 
     def draw(self, key: jax.Array, model: mujoco.MjModel, body: Body) -> Terms:
         links, motors = np.ones(model.nbody), np.ones(model.nu)

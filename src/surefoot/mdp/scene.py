@@ -28,6 +28,14 @@ def allow_any_inertia(spec: mujoco.MjSpec) -> None:
         body.simple = False  # a shortcut that forbids moving the centre of mass
 
 
+def set_quick_solver(spec: mujoco.MjSpec, timestep: float, tolerance: float) -> None:
+    """Implicit, so that stiff motors stay stable in long steps, and with few iterations."""
+    spec.option.timestep, spec.option.tolerance = timestep, tolerance
+    spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    spec.option.iterations, spec.option.ls_iterations = 10, 10
+    spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND
+
+
 def add_overview(spec: mujoco.MjSpec) -> None:
     """Add the camera for videos, unless the scene has its own. It follows a robot that travels."""
     if any(camera.name == OVERVIEW for camera in spec.cameras):

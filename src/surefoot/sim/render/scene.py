@@ -101,20 +101,21 @@ class Scene:
 
     def place(self, data: Fields, appearance: Fields, heights: jax.Array | None) -> SceneState:
         """Place the geoms and lights of one world."""
-        rgba, specular = self._materials.rgba(appearance), self._materials.specular
+        rgba = self._materials.rgba(appearance)
+        colours = pack((*rgba[:, :3].T, self._materials.specular))
         frames, sizes = data["geom_xmat"].reshape(-1, 3, 3), appearance["geom_size"]
         grounds = {
             geom: Ground(data["geom_xpos"][geom], frames[geom], sizes[geom], rgba[geom])
             for geom in (*self._planes, *self._fields)
         }
         return SceneState(
-            self.solids.place(data, appearance, rgba, specular) if self.solids.count else None,
+            self.solids.place(data, appearance, rgba, colours) if self.solids.count else None,
             self.meshes.place(data, rgba) if self.meshes else None,
             grounds,
             self._lighting.place(data, appearance),
             heights,
             Poses(data["geom_xpos"], frames, sizes),
-            pack((*rgba[:, :3].T, specular)),
+            colours,
         )
 
     def draw(self, placed: SceneState, tile: Tile) -> tuple[Vector, Hit]:

@@ -20,7 +20,6 @@ from surefoot.sim.render.rays import (
     choose,
     intersect_box,
     max_component,
-    pack,
     pack_normal,
     unpack,
     unpack_normal,
@@ -131,7 +130,7 @@ class SolidLayout:
         self.cast_shadows = np.array([model.geom_castshadow[geom] for geom, _ in self._parts], bool)
 
     def place(
-        self, data: Fields, appearance: Fields, rgba: jax.Array, specular: np.ndarray
+        self, data: Fields, appearance: Fields, rgba: jax.Array, packed_colours: jax.Array
     ) -> Solids:
         """One world's parts."""
         geoms, parts = zip(*self._parts, strict=True)
@@ -151,7 +150,7 @@ class SolidLayout:
             round=jnp.asarray(round_axes, jnp.float32),
             radius=jnp.where(shown, jnp.sqrt(squared), 0),
             geom=jnp.asarray(geom, jnp.int32),
-            packed_colour=pack((*rgba[geom, :3].T, specular[geom])),
+            packed_colour=packed_colours[geom],
         )
 
 

@@ -37,8 +37,8 @@ _PPO = mdp.Recipe(
     evaluations=10,
     anneal=True,
 )
-_ENCODER: dict[str, Any] = {"actor_layers": (256, 128), "encoder_channels": (16, 32)}
-_DISTILL = mdp.Recipe(1_000_000, {"worlds": 128, "horizon": 16, **_ENCODER}, evaluations=10)
+_SEEING_ACTOR: dict[str, Any] = {"actor_layers": (256, 128)}
+_DISTILL = mdp.Recipe(1_000_000, {"worlds": 128, "horizon": 16, **_SEEING_ACTOR}, evaluations=10)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -57,7 +57,7 @@ class PickRandomization:
     def __post_init__(self) -> None:
         mdp.require_within(self, "task.randomization.", 0, 0.5, "size", "gains")
         for name in ("mass", "friction"):
-            _require_range(f"randomization.{name}", *getattr(self, name))
+            mdp.require_range(f"task.randomization.{name}", *getattr(self, name), above=0)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -89,10 +89,10 @@ class Picking(PickController):
         if self.box_size:
             mdp.require(min(self.box_size) > 0, "task.box_size must be three lengths above 0.")
         if self.heights:
-            _require_range("heights", *self.heights)
+            mdp.require_range("task.heights", *self.heights, above=0)
         if self.area:
-            _require_range("area's x", *self.area[:2], least=-math.inf)
-            _require_range("area's y", *self.area[2:], least=-math.inf)
+            mdp.require_range("task.area's x", *self.area[:2])
+            mdp.require_range("task.area's y", *self.area[2:])
         mdp.require(
             not self.pixels.cameras or {"all", "to_goal"} & set(self.pixels.proprioception),
             "No camera can see the goal. Set task.pixels.proprioception to all.",
@@ -130,8 +130,8 @@ class Picking(PickController):
         if not self.pixels.cameras:
             sac = SMALL_SAC.changed(400_000, worlds=64, updates_per_step=1 / 16, discount=0.96)
             return {"ppo": _PPO, "sac": sac}
-        ppo = PIXELS_PPO.changed(4_000_000, discount=0.96, **_ENCODER)
-        sac = PIXELS_SAC.changed(600_000, discount=0.96, **_ENCODER)
+        ppo = PIXELS_PPO.changed(4_000_000, discount=0.96, **_SEEING_ACTOR)
+        sac = PIXELS_SAC.changed(600_000, discount=0.96, **_SEEING_ACTOR)
         return {"ppo": ppo, "sac": sac, "distill": _DISTILL}
 
     def randomize(self, key: jax.Array) -> Terms:
@@ -282,10 +282,3 @@ class Picking(PickController):
     def _peak_speed(self, world: World) -> jax.Array:
         speeds = self.robot_joints.joint_vel(world)[: len(self.arm.joints)]
         return jnp.maximum(world.memory["peak_speed"], jnp.abs(speeds).max())
-
-
-def _require_range(name: str, low: float, high: float, least: float = 0) -> None:
-    above = f" above {least}" if math.isfinite(least) else ""
-    mdp.require(
-        least < low <= high, f"task.{name} must be a low and a high value{above}, not {low} {high}."
-    )

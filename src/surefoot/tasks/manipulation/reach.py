@@ -19,8 +19,8 @@ from surefoot.mdp import (
     add_camera,
     add_stage,
     fr3,
-    require,
     require_positive,
+    require_range,
     squared_norm,
     uniform,
     uniforms,
@@ -65,11 +65,7 @@ class Fr3Reach(Task):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_positive(self, "task.", "cube_size")
-        low, high = self.jump_seconds
-        require(
-            0 < low <= high,
-            f"task.jump_seconds must be a low and a high value above 0, not {low} {high}.",
-        )
+        require_range("task.jump_seconds", *self.jump_seconds, above=0)
 
     def build(self) -> mujoco.MjSpec:
         spec = fr3.build()

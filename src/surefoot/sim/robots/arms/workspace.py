@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import mujoco
 import numpy as np
-from scipy import optimize
 
 from surefoot.core.errors import require
 from surefoot.sim.robots.arms.arm import GRASP_SITE
@@ -29,6 +28,8 @@ def find_workspace(
     model: mujoco.MjModel, joints: list[int], grasp_height: float, bulge: float
 ) -> Workspace:
     """On the side of the base to which the arm turns least, and along x if that is as good."""
+    from scipy import optimize  # here, or every run would wait for it
+
     data, site = mujoco.MjData(model), model.site(GRASP_SITE).id
     mujoco.mj_kinematics(model, data)
     path = np.vstack([np.zeros(3), data.xanchor[joints], data.site_xpos[site]])
