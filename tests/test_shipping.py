@@ -67,7 +67,7 @@ def test_the_runtime_installs_without_jax_or_mujoco(repository, tmp_path):
     """By the two lines of the manual. It gets as far as looking for the robot, on loopback."""
     from unitree_bench import GO2, standing_policy
 
-    python, manual = tmp_path / "env/bin/python", (ROOT / "docs/deploying.md").read_text()
+    python, manual = tmp_path / "env/bin/python", (ROOT / "docs/reference/deploying.md").read_text()
     run(*UV, "venv", "--python", sys.executable, python.parents[1])
     for line in manual.partition("pip install --no-deps")[2].partition("```")[0].splitlines():
         words = line.removeprefix("pip install").split()

@@ -20,7 +20,7 @@ from surefoot.deploy.unitree import messages
 from surefoot.deploy.unitree.commands import Commander
 from surefoot.deploy.unitree.models import G1, GO2
 from surefoot.deploy.unitree.physics import Physics
-from surefoot.deploy.unitree.replay import replay
+from surefoot.worker.deployments import replay
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ from typing import get_args
 
 import pytest
 
-from surefoot.guard.catalogue import CONFIDENCE, FAILURES, manual
+from surefoot.guard.catalogue import CONFIDENCE, FAILURES
 from surefoot.guard.catalogue.records import Action, Fallback
 from surefoot.guard.diagnosis import diagnose
 from surefoot.guard.reading.signatures import spellings
@@ -77,8 +77,3 @@ def test_no_signature_is_hidden_by_another_kinds():
                 found = diagnose(line.replace("...", "\n")).kind
                 hidden += [(line, found)] * (found != failure.kind)
     assert hidden == []
-
-
-def test_manual_is_current():
-    page = Path(__file__).parents[2] / "docs" / "failures.md"
-    assert page.read_text(encoding="utf-8") == manual.page() + "\n", f"Run: {manual.REGENERATE}"

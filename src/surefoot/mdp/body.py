@@ -81,6 +81,7 @@ class Body(Joints):
         self.base_qpos, self.base_qvel = int(model.jnt_qposadr[free]), int(model.jnt_dofadr[free])
         # The base itself may be a mere frame, with the mass on a body that is fixed to it.
         self.trunk = int(np.argmax(model.body_mass * (model.body_weldid == self.base)))
+        self._friction, self._masses = model.geom_friction, model.body_mass
         self.mass = float(model.body_subtreemass[self.base])
         self.weight = self.mass * float(np.linalg.norm(model.opt.gravity))
         names = robot.motor_names()
@@ -121,6 +122,14 @@ class Body(Joints):
     def gravity(self, world: World) -> jax.Array:
         """The unit vector that points down, also known as projected gravity."""
         return to_local(self.orientation(world), jnp.array([0.0, 0.0, -1.0]))
+
+    def foot_friction(self, world: World) -> jax.Array:
+        """The feet's coefficient of friction in this episode."""
+        return world.parameters.get("geom_friction", self._friction)[self.foot_geoms[0], 0]
+
+    def trunk_mass(self, world: World) -> jax.Array:
+        """The trunk's mass in this episode, with its payload."""
+        return world.parameters.get("body_mass", self._masses)[self.trunk]
 
     def placed(
         self, world: World, *, pose: ArrayLike, twist: ArrayLike, joint_pos: ArrayLike

@@ -168,9 +168,9 @@ LINK = '<body name="link"><joint name="j"/>{}</body>'
 REFUSED = {
     "weak": (lambda: changed(weaken), "'RL_calf_joint' is too weak to stand: it gives 2 N m"),
     "closed": (lambda: changed(close_a_chain), "equality 'rod' closes a chain"),
-    "slide": (lambda: changed(slide), "'FL_calf_joint' is no hinge"),
+    "slide": (lambda: changed(slide), "'FL_calf_joint' is no hinge.*train Pick --robot"),
     "passive": (lambda: changed(skip_a_motor), "'FR_hip_joint' has no actuator"),
-    "arm": (lambda: changed(weigh_the_base, fr3), "Found 0 legs"),
+    "arm": (lambda: changed(weigh_the_base, fr3), "Found 0 legs.*train Pick --robot"),
     "box": (lambda: scene('<body><geom size="1"/></body>'), "no joints"),
     "massless": (
         lambda: scene(f'<body><geom size="1"/>{LINK.format("")}</body>'),

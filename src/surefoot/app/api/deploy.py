@@ -29,7 +29,7 @@ _ROBOTS_DOMAIN, _SIMULATORS_DOMAIN = 0, 1
 _LONGEST_REAL_DEADLINE = 0.1
 _NEVER_TRIED = (
     "Surefoot has never run on a real robot. Hang the robot up, keep people clear of it, and hold "
-    "the remote. Read docs/deploying.md before a first try."
+    "the remote. Read docs/tutorials/deploying.md before a first try."
 )
 
 

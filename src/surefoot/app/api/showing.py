@@ -115,7 +115,7 @@ def _deployment_page(log: DeploymentLog) -> bytes:
     simulated = []
     if log.read_events()[0]["robot"] in MODELS:
         require(log.policy.is_file(), f"{log.policy} is missing. Copy the deployed policy there.")
-        simulated = launch("deployments.simulate", None, {"log": log}, guard=_ONE_TRY, quiet=True)
+        simulated = launch("deployments.replay", None, {"log": log}, guard=_ONE_TRY, quiet=True)
     return deployment_page(log, simulated)
 
 

@@ -18,7 +18,9 @@ class Deploy:
     """Drive a robot with an exported policy.
 
     This has never run on a real robot. Rehearse with --sim. Then hang the robot up, keep people
-    clear of it, and hold the remote: every stop lets the robot sink. See docs/deploying.md.
+    clear of it, and hold the remote: every stop lets the robot sink.
+
+    Read docs/tutorials/deploying.md first.
     """
 
     policy: Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="DIR|POLICY")]

@@ -166,14 +166,13 @@ class Walking(WalkOnGround):
 
     def privileged_terms(self, world: World) -> Terms:
         motion, body = self.true_motion(world), self.body
-        friction = world.parameters.get("geom_friction", self.model.geom_friction)
         return self._scan_for("critic", world) | {
             "velocity": motion.velocity,
             "height": motion.height,
             "sole_heights": motion.sole_heights,
             "latency": world.memory["latency"],
-            "friction": friction[body.foot_geoms[0], 0],
-            "base_mass": world.parameters.get("body_mass", self.model.body_mass)[body.trunk],
+            "friction": body.foot_friction(world),
+            "base_mass": body.trunk_mass(world),
         }
 
     def declare_recipes(self) -> dict[str, mdp.Recipe]:

@@ -186,7 +186,6 @@ class Tracking(TrackController):
 
     def privileged_terms(self, world: World) -> Terms:
         errors, body = self.errors(world), self.body
-        friction = world.parameters.get("geom_friction", self.model.geom_friction)
         return {
             "velocity": body.velocity(world) - self._frame(world).velocity,
             "height": errors.height,
@@ -196,8 +195,8 @@ class Tracking(TrackController):
             "steps_left": jnp.minimum(self._steps_left(world), 2 * self._hold_steps),
             "level": jnp.asarray(world.level),
             "latency": world.memory["latency"],
-            "friction": friction[body.foot_geoms[0], 0],
-            "base_mass": world.parameters.get("body_mass", self.model.body_mass)[body.trunk],
+            "friction": body.foot_friction(world),
+            "base_mass": body.trunk_mass(world),
         }
 
     def draw_ghost(self, world: World) -> jax.Array:

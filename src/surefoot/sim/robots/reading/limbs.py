@@ -7,7 +7,7 @@ import numpy as np
 
 from surefoot.core.errors import require, unknown_name
 from surefoot.sim.robots.reading.shapes import spheres_of
-from surefoot.sim.robots.reading.skeleton import Skeleton
+from surefoot.sim.robots.reading.skeleton import IF_AN_ARM, Skeleton
 
 _REFLECTION = np.array([1, -1, 1])
 _SAMPLES = 400
@@ -67,7 +67,7 @@ def find_legs(skeleton: Skeleton, limbs: Sequence[np.ndarray]) -> list[Leg]:
         len(legs) in (2, 4, 6),
         f"Found {len(legs)} legs where 2, 4 or 6 are needed. A leg is a chain of two or more "
         "motors to one side of the base. In a robot sheet, give the base's axes as `forward` and "
-        "`up` if they are not x and z, or name the bodies of its feet as `feet`.",
+        "`up` if they are not x and z, or name the bodies of its feet as `feet`. " + IF_AN_ARM,
     )
     return [_without_toe(skeleton, leg) for leg in legs] if len(legs) == 2 else legs
 

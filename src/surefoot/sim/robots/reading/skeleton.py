@@ -9,6 +9,7 @@ from surefoot.core.errors import require
 from surefoot.sim.robots.reading.linkage import Linkage
 from surefoot.sim.robots.reading.source import Source
 
+IF_AN_ARM = "If it is an arm, give it straight to `surefoot train Pick --robot`."
 _MAX_JOINTS = 100
 _UNLIMITED = 4 * np.pi
 
@@ -185,7 +186,10 @@ def _motor_problem(model: mujoco.MjModel, joint: int) -> str | None:
     if not name:
         return f"A joint of the body {link!r} has no name. The export needs one."
     if model.jnt_type[joint] != mujoco.mjtJoint.mjJNT_HINGE:
-        return f"The joint {name!r} is no hinge, and a leg's motors must be. Fix it in place."
+        return (
+            f"The joint {name!r} is no hinge, and a leg's motors must be. Fix it in place. "
+            f"{IF_AN_ARM}"
+        )
     return None
 
 

@@ -1,11 +1,9 @@
-"""Generates docs/failures.md from the catalogue. Run this module to print the page."""
+"""The manual's page of failures, from the guard's catalogue."""
 
 from collections.abc import Iterator
 
 from surefoot.guard.catalogue import CONFIDENCE, TOPICS, Failure, Remedy
 from surefoot.guard.compressed import MAX_MEGABYTES
-
-REGENERATE = "python -m surefoot.guard.catalogue.manual > docs/failures.md"
 
 _TITLES = {
     "compiler": "The compiler",
@@ -18,8 +16,6 @@ _TITLES = {
 }
 
 _INTRODUCTION = f"""\
-<!-- Generated from src/surefoot/guard/catalogue. To update: {REGENERATE} -->
-
 # Failures
 
 These are the failures that Surefoot can name. `surefoot explain` finds them in a log, and the
@@ -28,7 +24,7 @@ guard tries their remedies, from the top of each table down, when it restarts a 
 
 ```sh
 surefoot explain slurm-1234.out
-python train.py 2>&1 | surefoot explain --json
+cat slurm-1234.out | surefoot explain --json
 ```
 
 The answer is the root cause, which is often not the last line. A warning is not blamed for an
@@ -42,7 +38,7 @@ answer is `user-error` only if the last frame outside JAX is your own, or if JAX
 a misuse. Any other exception is `unknown`, and the answer says where it was raised.
 
 A log may be compressed with gzip, bzip2, xz or zip, up to {MAX_MEGABYTES} MB unpacked.
-Pipe in a larger one, or one in another format: `zstd -dc train.log.zst | surefoot explain`.
+Unpack a larger one, or one in another format, into a pipe to `surefoot explain`.
 
 `--json` prints:
 
@@ -99,7 +95,3 @@ def _row(remedy: Remedy) -> str:
 def _short(url: str) -> str:
     *_, repository, _, number = url.split("/")
     return f"{repository} {number}"
-
-
-if __name__ == "__main__":
-    print(page())
