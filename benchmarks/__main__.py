@@ -1,0 +1,5 @@
+import tyro
+
+from benchmarks.runner import main
+
+tyro.cli(main, prog="python -m benchmarks")

@@ -1,0 +1,1 @@
+"""Does the path for a GPU work?"""

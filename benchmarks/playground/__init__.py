@@ -1,0 +1,1 @@
+"""Does it do MuJoCo Playground's jobs?"""

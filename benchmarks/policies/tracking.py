@@ -1,0 +1,25 @@
+"""G1Track on each reference clip, examined on the original G1."""
+
+from pathlib import Path
+
+from benchmarks.harness.benchmark import Row, benchmark
+from benchmarks.harness.commands import Trained, trained
+from benchmarks.harness.exams import G1, REFERENCES, examine
+
+FPS = 60
+SCORES = ("falls", "body_error", "path_error", "heading_error", "jitter")
+
+
+@benchmark(clip=["g1_hands_up", "g1_snap_kick", "g1_jazz_walk"], seed=[0])
+def tracking(clip: str, seed: int) -> Row:
+    run = trained_on(clip, seed)
+    score = examine(run.policy, G1, [file_of(clip), "--fps", FPS], "track")
+    return {"seconds": run.seconds} | {key: score.get(key) for key in SCORES}
+
+
+def trained_on(clip: str, seed: int) -> Trained:
+    return trained("G1Track", seed, "--clip", file_of(clip), "--fps", FPS)
+
+
+def file_of(clip: str) -> Path:
+    return REFERENCES / f"clips/{clip}.csv"

@@ -1,0 +1,1 @@
+"""Does it finish what it starts?"""
