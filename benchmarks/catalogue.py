@@ -1,7 +1,7 @@
 """Every benchmark, in the order in which they run."""
 
 from benchmarks.gpu import on_a_cpu
-from benchmarks.manual import development, pages, pictures
+from benchmarks.manual import development, extras, pages, pictures
 from benchmarks.playground import agreement, coverage, joystick, scores
 from benchmarks.policies import (
     cartpole,
@@ -75,6 +75,7 @@ BENCHMARKS = {
         on_a_cpu.on_a_cpu,
         pages.pages,
         development.development,
+        extras.extras,
         pictures.pictures,
     )
 }

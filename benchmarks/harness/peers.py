@@ -13,12 +13,18 @@ UV = [sys.executable, "-m", "uv", "--quiet"]
 SCRIPTS = ROOT / "benchmarks/peers"
 
 
-def install(folder: Path, *packages: str, python: str = sys.executable) -> Path:
-    """Make an environment with these packages, and return its interpreter."""
+def install(
+    folder: Path, *packages: str, python: str = sys.executable, bytecode: bool = True
+) -> Path:
+    """Make an environment with these packages, and return its interpreter.
+
+    Args:
+        bytecode: Compile it now, so that the first import is not slower than later ones.
+    """
     interpreter = folder / "bin/python"
     subprocess.run([*UV, "venv", "--allow-existing", "--python", python, folder], check=True)
     subprocess.run(
-        [*UV, "pip", "install", "--compile-bytecode", "--python", interpreter, *packages],
+        [*UV, "pip", "install", *["--compile-bytecode"] * bytecode, "-p", interpreter, *packages],
         check=True,
     )
     return interpreter

@@ -1,6 +1,6 @@
 """Trains Go1JoystickFlatTerrain, and scores the exported policy in Playground's own environment."""
 
-from pathlib import Path
+from collections.abc import Callable
 
 import jax
 import numpy as np
@@ -14,15 +14,14 @@ from surefoot.envs.adapters.brax.playground import import_playground
 TASK, EPISODES, STEPS = "Go1JoystickFlatTerrain", 128, 1000
 
 
-def score(policy: Path) -> dict[str, float]:
+def score(act: Callable[[np.ndarray], np.ndarray]) -> dict[str, float]:
     env = import_playground().registry.load(TASK, config_overrides={"impl": "jax"})
-    session, step = onnxruntime.InferenceSession(policy), jax.jit(jax.vmap(env.step))
+    step = jax.jit(jax.vmap(env.step))
     keys = jax.random.split(jax.random.PRNGKey(HELD_OUT_SEED), EPISODES)
     state = jax.tree.map(np.asarray, jax.jit(jax.vmap(env.reset))(keys))
     returns, alive = np.zeros(EPISODES), np.ones(EPISODES, bool)
     for _ in range(STEPS):
-        (action,) = session.run(["action"], {"obs": np.asarray(state.obs["state"])})
-        state = step(state, action)
+        state = step(state, act(np.asarray(state.obs["state"])))
         returns += np.where(alive, state.reward, 0)
         alive &= np.asarray(state.done) == 0
     return {
@@ -33,6 +32,12 @@ def score(policy: Path) -> dict[str, float]:
 
 
 @benchmark(seed=[0])
-def joystick(seed: int) -> Row:
+def joystick(seed: int) -> list[Row]:
     run = trained(TASK, seed)
-    return {"seconds": run.seconds, **score(run.policy), "peers": versions("playground")}
+    session = onnxruntime.InferenceSession(run.policy)
+    learned = score(lambda obs: session.run(["action"], {"obs": obs})[0])
+    still = score(lambda obs: np.zeros((len(obs), 12), np.float32))
+    return [
+        {"policy": "trained", "seconds": run.seconds, **learned, "peers": versions("playground")},
+        {"policy": "standing still", **still},
+    ]
