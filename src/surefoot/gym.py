@@ -76,7 +76,15 @@ class _Worlds:
 
 
 class Env(gymnasium.Env[Any, np.ndarray]):
-    """One world. The arguments are those of `surefoot.load`."""
+    """One world of a Surefoot task, as a Gymnasium environment.
+
+    The observation is the actor's array, or a dict with "pixels" if the task has cameras.
+
+    Args:
+        task: A Surefoot task, in any form that `surefoot.load` takes.
+        physics: The physics engine, as for `surefoot.load`.
+        options: Options by their dotted names, as in `{"task.push_speed": 1.0}`.
+    """
 
     def __init__(
         self,
@@ -86,28 +94,44 @@ class Env(gymnasium.Env[Any, np.ndarray]):
         options: Mapping[str, Any] | None = None,
         render_mode: str | None = None,
     ) -> None:
-        """`render_mode` is accepted, since libraries pass one unasked, and has no effect."""
+        """`render_mode` has no effect. It is accepted because libraries pass one unasked."""
         self._worlds = _Worlds(task, 1, physics, options)
         self.dt = self._worlds.control_dt
         self.action_space = self._worlds.action_space
         self.observation_space = self._worlds.observation_space
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        """Start an episode, and return the observation and an info with the other groups."""
         super().reset(seed=seed)
         self._worlds.reset(self.np_random)
         return _row(self._worlds.look(), 0)
 
     def step(self, action: np.ndarray) -> tuple[Any, float, bool, bool, Info]:
+        """Take one control step. An episode whose physics diverged counts as truncated.
+
+        The info has `reward_terms`, `diverged`, and other observation groups such as `critic`.
+        """
         transition = self._worlds.step(np.reshape(action, (1, -1)))
         seen, reward, terminated, truncated, info = _row(_answer(self._worlds, transition), 0)
         return seen, float(reward), bool(terminated), bool(truncated), info
 
     def render(self) -> None:
+        """Raise `InputError`, because this environment does not render. Use `surefoot.play`."""
         raise InputError("This environment does not render. `surefoot play` shows a run.")
 
 
 class VectorEnv(gymnasium.vector.VectorEnv[Any, np.ndarray, np.ndarray]):
-    """Many worlds, stepped as one batch, in any of Gymnasium's auto-reset modes."""
+    """Many worlds of a Surefoot task, stepped as one batch, as a Gymnasium vector environment.
+
+    Args:
+        task: A Surefoot task, in any form that `surefoot.load` takes.
+        num_envs: The number of parallel worlds.
+        autoreset_mode: Any of Gymnasium's auto-reset modes.
+        physics: The physics engine, as for `surefoot.load`.
+        options: Options by their dotted names, as in `{"task.push_speed": 1.0}`.
+        max_episode_steps: The value of `task.episode_length`, unless `options` sets that option.
+        render_mode: This argument has no effect.
+    """
 
     def __init__(
         self,
@@ -132,6 +156,10 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, np.ndarray, np.ndarray]):
         self._ended = np.zeros(num_envs, bool)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        """Reset every world, or only the worlds that `options["reset_mask"]` selects.
+
+        All worlds share one seed, so `seed` cannot be combined with a mask.
+        """
         super().reset(seed=seed)
         wanted = np.ones(self.num_envs, bool)
         if options and "reset_mask" in options:
@@ -145,6 +173,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, np.ndarray, np.ndarray]):
         return seen, _masked(info, wanted)
 
     def step(self, actions: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, Info]:
+        """Take one control step in every world. A world that diverged counts as truncated."""
         if self._mode is AutoresetMode.DISABLED and self._ended.any():
             raise gymnasium.error.ResetNeeded("Reset the worlds that ended, with a reset_mask.")
         transition, everyone = self._worlds.step(actions), np.ones(self.num_envs, bool)

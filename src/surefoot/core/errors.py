@@ -5,13 +5,13 @@ from collections.abc import Iterable
 
 
 class SurefootError(Exception):
-    """A failure that its message explains in full, so no traceback is shown."""
+    """The base of Surefoot's errors. The message explains the failure without a traceback."""
 
     exit_status = 1
 
 
 class InputError(SurefootError, ValueError):
-    """Something that the user gave cannot work."""
+    """An argument, option, file or task that the user gave cannot work."""
 
     exit_status = 2
 
@@ -63,6 +63,6 @@ def unknown_name(
 
 
 def require(condition: object, message: str) -> None:
-    """Refuse the user's input unless the condition holds."""
+    """Raise `InputError` with the message unless the condition is true."""
     if not condition:
         raise InputError(message)

@@ -79,6 +79,13 @@ def json_object(name: str, text: str) -> dict[str, Any]:
 
 
 def require_positive(config: Any, prefix: str, *names: str) -> None:
+    """Raise `InputError` unless each named field of a config is above 0 or is None.
+
+    Args:
+        config: The object that has the fields, usually `self` in `__post_init__`.
+        prefix: The text before a field's name in the message, such as "task.".
+        *names: The names of the fields.
+    """
     for name in names:
         value = getattr(config, name)
         require(value is None or value > 0, f"{prefix}{name} must be above 0, not {value}.")
@@ -91,6 +98,15 @@ def require_widths(config: Any, prefix: str, *names: str) -> None:
 
 
 def require_within(config: Any, prefix: str, low: float, high: float, *names: str) -> None:
+    """Raise `InputError` unless each named field of a config is from `low` to `high`.
+
+    Args:
+        config: The object that has the fields, usually `self` in `__post_init__`.
+        prefix: The text before a field's name in the message, such as "task.".
+        low: The lowest valid value.
+        high: The highest valid value, or `math.inf` for no limit.
+        *names: The names of the fields.
+    """
     bounds = f"at least {low}" if high == math.inf else f"from {low} to {high}"
     for name in names:
         value = getattr(config, name)
@@ -98,6 +114,14 @@ def require_within(config: Any, prefix: str, low: float, high: float, *names: st
 
 
 def require_range(name: str, low: float, high: float, *, above: float = -math.inf) -> None:
+    """Raise `InputError` unless an option's two values satisfy `above < low <= high`.
+
+    Args:
+        name: The option's full name, for the message.
+        low: The option's first value.
+        high: The option's second value.
+        above: A bound that both values must exceed.
+    """
     bound = f" above {above}" if math.isfinite(above) else ""
     require(above < low <= high, f"{name} must be a low and a high value{bound}, not {low} {high}.")
 

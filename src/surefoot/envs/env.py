@@ -123,12 +123,21 @@ Step = Callable[[Any, jax.Array], tuple[Any, Transition]]
 
 
 class Env(abc.ABC):
-    """A batch of worlds. Both methods are pure and can be jitted. Actions lie in [-1, 1]."""
+    """A batch of worlds that run one task, as `load` returns it.
+
+    `reset` and `step` are pure functions and can be jitted. An observation is a dict with a
+    `(worlds, size)` array for each group: "actor", "critic", "mirrored" for a symmetric robot, and
+    the task's other groups. With cameras, "pixels" is uint8 `(worlds, height, width, channels)`.
+    """
 
     worlds: int
+    """The number of parallel worlds."""
     spec: EnvSpec
+    """The sizes: `observation_sizes` by group, `action_size`, `episode_length` and `image`."""
     actions: "Actions"
+    """The name of each action, and the command that the action stands for."""
     control_dt: float | None
+    """The time between actions in s, or None if the environment does not state one."""
     bytes_per_world: int
     _can_be_filmed = True
     _is_light = False
@@ -136,17 +145,34 @@ class Env(abc.ABC):
 
     @abc.abstractmethod
     def reset(self, key: jax.Array, *, stagger: bool = False) -> tuple[Any, Observation]:
-        """Start every world.
+        """Start an episode in every world.
 
-        `stagger` is for training: it cuts first episodes short at random, to spread resets, and
-        starts the task's curriculum if it has one.
+        Args:
+            key: A JAX random key.
+            stagger: Set this for training. The first episodes are then cut short at random, to
+                spread the resets over time, and the task's curricula begin at their start.
+
+        Returns:
+            The state to pass to `step`, and the first observation.
         """
 
     @abc.abstractmethod
     def step(
         self, state: Any, action: jax.Array, *, restart: bool = True
     ) -> tuple[Any, Transition]:
-        """Advance every world. Without `restart`, a world means nothing once it is done."""
+        """Advance every world by one control step.
+
+        Args:
+            state: The state from `reset` or from the previous `step`.
+            action: An array of shape `(worlds, action_size)`, which is clipped to [-1, 1].
+            restart: Whether to reset the worlds whose episodes end. Otherwise, a world's values are
+                meaningless once the world is done.
+
+        Returns:
+            The next state and a transition. The transition has `observation`, `final_observation`
+                (from before any reset), `reward`, `reward_terms`, `terminated`, `truncated`,
+                `diverged`, `done`, `endings` and `measures`.
+        """
 
     @property
     def term_sizes(self) -> dict[str, dict[str, int]]:
@@ -155,12 +181,15 @@ class Env(abc.ABC):
 
     @property
     def actor_terms(self) -> dict[str, int]:
+        """The size of each term that the actor reads, by name and in order."""
         return self.term_sizes["actor"]
 
     def restore(self, state: Any, observation: Observation) -> tuple[Any, Observation, str] | None:
-        """Put back whatever lives outside a stored state.
+        """Restore whatever the environment keeps outside a state that was loaded from disk.
 
-        Where that cannot be done exactly, returns what to go on from instead, and why.
+        Returns:
+            None if the state is restored exactly. Otherwise, the state and the observation to
+                continue from, and the reason.
         """
         return None
 

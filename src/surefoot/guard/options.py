@@ -7,7 +7,7 @@ from surefoot.core.errors import require
 
 @dataclass(frozen=True)
 class Guard:
-    """When the guard steps in, and how often."""
+    """The limits of the guard, which supervises the worker process and restarts it on failure."""
 
     compile_timeout: float | None = 1800.0
     """Seconds that one compilation may take. None means no limit."""

@@ -19,32 +19,41 @@ PerJoint = ArrayLike | tuple[float, ...]
 
 
 class Actions(NamedTuple):
-    """Each action in [-1, 1] stands for `offset + scale * action`, in `unit`."""
+    """The commands that a policy's actions stand for.
+
+    An action in [-1, 1] stands for the command `offset + scale * action`.
+    """
 
     names: tuple[str, ...]
+    """The name of each action."""
     offset: np.ndarray
+    """The command for an action of 0."""
     scale: np.ndarray
+    """The change in the command for an action of 1."""
     unit: str
+    """The unit of the commands, such as "rad"."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class JointActions:
-    """A motor on each of some joints, and what an action commands of it.
+    """The motors on a robot's joints, and how the policy's actions command them.
 
-    A motor applies `kp (position - q) + kd (velocity - dq) + torque`. The policy sets the one of
-    those three that `mode` names, and the other two terms' targets are zero.
+    A motor applies `kp (position - q) + kd (velocity - dq) + torque`. The policy sets the target
+    that `mode` names, and the other two targets are zero. `scale`, `default_pose`, `kp` and `kd`
+    each take one number for all joints, or one for each joint.
 
     Args:
         joints: The names of hinge or slide joints.
-        scale: The command that an action of 1 adds to the offset. Like the values below, it is one
-            number for all joints, or one for each.
-        default_pose: The offset in position mode. The other modes have none.
+        mode: What an action commands: "position", "velocity" or "torque".
+        scale: The change in the command for an action of 1.
+        default_pose: The joint positions at the start. In position mode, an action of 0 commands
+            these positions.
         kp: The stiffness, which only position mode uses.
         kd: The damping.
         held: The joints that keep their default pose, and that have no action.
         wheels: In position mode, the joints that take a speed instead. Their kp is not used.
-        mirror: For a symmetric robot, the matrix that takes a row of joint values to those of its
-            mirror image. `mirror_matrix` makes one.
+        mirror: For a symmetric robot, the matrix that takes a row of joint values to those of the
+            robot's mirror image. `mirror_matrix` makes one.
     """
 
     joints: tuple[str, ...]
@@ -81,11 +90,12 @@ class JointActions:
 
     @property
     def is_position(self) -> bool:
+        """Whether `mode` is "position"."""
         return self.mode == "position"
 
     @property
     def modes(self) -> np.ndarray:
-        """Each joint's own."""
+        """The mode of each joint, which is "velocity" for a wheel."""
         return np.where(np.isin(self.joints, self.wheels), "velocity", self.mode)
 
     @property
@@ -99,18 +109,19 @@ class JointActions:
         return (self.each("default_pose") * (self.modes == "position")).astype(np.float32)
 
     def each(self, name: str) -> np.ndarray:
-        """One of the values above, for each joint."""
+        """Return "scale", "default_pose", "kp" or "kd" as an array with a value for each joint."""
         return np.broadcast_to(np.asarray(getattr(self, name), float), len(self.joints))
 
     def as_actions(self) -> Actions:
+        """Return the names, offsets and scales of the driven joints' actions."""
         names = tuple(self.joints[joint] for joint in self.driven)
         scale = self.each("scale")[self.driven].astype(np.float32)
         return Actions(names, self.rest[self.driven], scale, _UNITS[self.mode])
 
     def add_motors(self, spec: mujoco.MjSpec) -> None:
-        """Give each joint an actuator of its own name, in place of any that it has.
+        """Give each joint an actuator with the joint's name, in place of any existing actuator.
 
-        The torque limit is the joint's `actuatorfrcrange`, or else that of the actuator replaced.
+        The torque limit is the joint's `actuatorfrcrange`, or else that of the replaced actuator.
         """
         joints = {joint.name: joint for joint in spec.joints}
         settings = zip(self.joints, self.modes, self.each("kp"), self.each("kd"), strict=True)

@@ -16,12 +16,12 @@ from surefoot.sim.robots.legged import LeggedRobot
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Motors:
-    """The motors and their drivers."""
+    """A model of real motors: their gains, lost commands, zero offsets and torque at speed."""
 
     drop_rate: float = 0.0
     """The share of commands that never arrive, so that the one before stays in force."""
     no_load_speed: float | None = None
-    """A motor's pull falls in a line from its limit at rest to nothing at this speed, in rad/s."""
+    """The speed at which a motor's torque limit has fallen linearly to zero, in rad/s."""
     zero_offset: float = 0.0
     """Each episode, each joint's zero is off by up to this, in rad."""
     kp: float | None = None
@@ -31,7 +31,7 @@ class Motors:
     max_kp: float | None = None
     """Caps the robot's stiffness gains, in training and in the export."""
     max_kd: float | None = None
-    """Caps its damping gains likewise."""
+    """Caps the robot's damping gains, in training and in the export."""
 
     def __post_init__(self) -> None:
         require_within(self, "task.motors.", 0, 0.9, "drop_rate")
@@ -39,7 +39,7 @@ class Motors:
         require_positive(self, "task.motors.", "no_load_speed", "kp", "kd", "max_kp", "max_kd")
 
     def with_gains(self, robot: LeggedRobot) -> LeggedRobot:
-        """The robot with these gains, under these caps."""
+        """Return the robot with `kp` and `kd` applied, capped by `max_kp` and `max_kd`."""
         return dataclasses.replace(
             robot,
             kp=tuple(min(self.kp or own, self.max_kp or math.inf) for own in robot.kp),
@@ -47,7 +47,14 @@ class Motors:
         )
 
     def connect(self, world: World, body: Joints, latency: ArrayLike, most_steps: float) -> World:
-        """Begin an episode whose commands are `latency` s late, and at most so many steps."""
+        """Return the world with the memory that `send` needs. Call this method in `reset`.
+
+        Args:
+            world: The world at the start of an episode.
+            body: The joints that the motors drive.
+            latency: The delay of this episode's commands, in s.
+            most_steps: The longest delay that any episode can have, in control steps.
+        """
         steps_late = math.ceil(most_steps - 1e-9)
         if steps_late > 1 or self.drop_rate:
             world = world.remember(sent=jnp.tile(body.commands(world), (max(steps_late, 1), 1)))
@@ -56,7 +63,18 @@ class Motors:
     def send(
         self, world: World, body: Joints, target: jax.Array, key: jax.Array, substeps: int
     ) -> World:
-        """Command the motors as they really obey. After the step, command them `target` plainly."""
+        """Return the world with commands that are delayed, dropped and limited as on a robot.
+
+        Call this method in `act`. After the physics step, set `target` with `body.with_commands`,
+        so that the next call finds the previous command there.
+
+        Args:
+            world: A world that went through `connect`.
+            body: The joints that the motors drive.
+            target: The new command for each joint.
+            key: A JAX random key, which decides whether the command is lost.
+            substeps: The number of physics steps in one control step.
+        """
         earlier = world.memory.get("sent", body.commands(world)[None])
         if self.drop_rate:
             lost = jax.random.uniform(key) < world.level * self.drop_rate
@@ -80,7 +98,15 @@ class Motors:
         speed: jax.Array,
         level: jax.Array | float,
     ) -> jax.Array:
-        """Targets that ask for no more torque than the motors have at their present speeds."""
+        """Clip commands so that they ask for no more torque than the motors have at speed.
+
+        Args:
+            controls: The command for each joint.
+            body: The joints that the motors drive.
+            position: The joints' positions.
+            speed: The joints' velocities.
+            level: The strength of the loss of torque, from 0 to 1. Usually `world.level`.
+        """
         if self.no_load_speed is None:
             return controls
         is_servo = body.modes == "position"
@@ -92,10 +118,17 @@ class Motors:
 
 
 def delayed(targets: jax.Array, late: jax.Array, substeps: int) -> jax.Array:
-    """The target in force in each substep, where they arrive `late` substeps after they are sent.
+    """Return the motor targets in force in each substep, when targets arrive late.
 
-    `targets` are those of this and earlier steps, newest first. A substep in which one arrives
-    gets each for its share of the time.
+    The substep in which a target arrives blends the old and the new target by their shares of time.
+
+    Args:
+        targets: The targets of this and earlier control steps, newest first, as (steps, joints).
+        late: The delay in substeps, which may be fractional.
+        substeps: The number of physics steps in one control step.
+
+    Returns:
+        An array of shape (substeps, joints).
     """
     sent_ago = np.arange(1, substeps + 1)[:, None] + substeps * np.arange(len(targets) - 1)
     arrived = jnp.clip(sent_ago - late, 0, 1)

@@ -14,10 +14,14 @@ from surefoot.sim.robots.scenery import add_stage
 
 
 def read_arm(file: str, gripper: tuple[str, ...] = ()) -> tuple[Arm, KeptFile]:
-    """The arm in a file or in Menagerie, and the form in which a run keeps it.
+    """Read an arm from a file, and infer its gripper, gains and workspace.
 
     Args:
-        gripper: The joints that close the gripper, where they cannot be told from the model.
+        file: An MJCF, URDF or xacro file, or "menagerie:NAME".
+        gripper: The joints that close the gripper, if Surefoot cannot infer them from the model.
+
+    Returns:
+        The arm, and the file for `Task.declare_files` to keep with a run.
     """
     arm, content = open_arm(file, gripper)
     return arm, KeptFile(KEPT_NAME, content)
@@ -25,20 +29,26 @@ def read_arm(file: str, gripper: tuple[str, ...] = ()) -> tuple[Arm, KeptFile]:
 
 @functools.cache
 def embedded_arm(build: Callable[[], mujoco.MjSpec]) -> tuple[Arm, KeptFile]:
-    """As `read_arm`, for a function such as `panda.build`, whose arm is worked out once."""
+    """Return the same pair as `read_arm` for a function such as `panda.build`, with caching."""
     arm, content = arm_of_model(build())
     return arm, KeptFile(KEPT_NAME, content)
 
 
 def arm_actions(arm: Arm) -> JointActions:
-    """The arm's servos and then the gripper's. The default pose is at home, and open."""
+    """Return position control for the arm's joints and then the gripper's.
+
+    The default pose is the arm's home pose, with the gripper open.
+    """
     return JointActions(
         joints=arm.joints + arm.gripper, default_pose=arm.home + arm.opened, kp=arm.kp, kd=arm.kd
     )
 
 
 def arm_scene(arm: Arm, timestep: float = 0.005) -> mujoco.MjSpec:
-    """The arm on a floor, without motors. Its hand meets geoms whose `contype` is 1 or 2."""
+    """Build a scene of the arm on a floor, without motors, with the solver set for speed.
+
+    The hand collides with geoms whose `contype` is 1 or 2. `timestep` is that of the physics, in s.
+    """
     spec = arm.build()
     add_stage(spec)
     set_quick_solver(spec, timestep, tolerance=1e-5)

@@ -17,7 +17,22 @@ _UNLIMITED = 1e9  # JSON has no infinity
 
 
 class Joints:
-    """The joints that a task's actions declare, and their motors, in the declared order."""
+    """A task's declared joints and their motors, located in a compiled scene.
+
+    Every per-joint array is in the order of `actions.joints`.
+
+    Args:
+        actions: The declared joints.
+        model: The compiled scene, which already has the motors.
+
+    Attributes:
+        joint_names (tuple[str, ...]): The names of the joints.
+        default_pose (np.ndarray): Each joint's default position.
+        kp (np.ndarray): Each motor's stiffness.
+        kd (np.ndarray): Each motor's damping.
+        joint_limits (np.ndarray): Each joint's lowest and highest position, as (joints, 2).
+        torque_limits (np.ndarray): Each motor's highest torque.
+    """
 
     def __init__(self, actions: JointActions, model: mujoco.MjModel) -> None:
         joints = [model.joint(name).id for name in actions.joints]
@@ -37,34 +52,37 @@ class Joints:
         self.modes, self._rest = actions.modes, actions.rest
 
     def joint_pos(self, world: World) -> jax.Array:
+        """Return the joints' positions."""
         return world.qpos[self.qpos_index]
 
     def joint_vel(self, world: World) -> jax.Array:
+        """Return the joints' velocities."""
         return world.qvel[self.qvel_index]
 
     def torques(self, world: World) -> jax.Array:
-        """This needs "actuator_force" among the task's `fields`."""
+        """Return the motors' torques. The task's `fields` must include "actuator_force"."""
         return world.actuator_force[self.motor_index]
 
     def power(self, world: World) -> jax.Array:
-        """The motors' mechanical power, in W. Braking counts too."""
+        """Return the motors' total mechanical power in W, with braking counted as positive."""
         return jnp.abs(self.torques(world) * self.joint_vel(world)).sum()
 
     def commands(self, world: World) -> jax.Array:
+        """Return the motors' current commands, from `ctrl`."""
         return world.ctrl[self.motor_index]
 
     def with_commands(self, world: World, commands: ArrayLike) -> World:
-        """Command the motors, in one row or in one for each substep."""
+        """Return the world with these motor commands, given as one row or one for each substep."""
         commands = jnp.asarray(commands)
         rows = jnp.broadcast_to(world.ctrl, (*commands.shape[:-1], world.model.nu))
         return world.replace(ctrl=rows.at[..., self.motor_index].set(commands))
 
     def of_driven(self, values: jax.Array) -> jax.Array:
-        """From a value for each joint, those of the joints that the policy drives."""
+        """Select the values of the joints that the policy drives, from a value for each joint."""
         return values if len(self.driven) == len(values) else values[self.driven]
 
     def to_all(self, commands: jax.Array) -> jax.Array:
-        """From the driven joints' commands, those of all joints."""
+        """Extend the driven joints' commands to all joints. Held joints get their default pose."""
         if len(self.driven) == len(self.joint_names):
             return commands
         spread = np.eye(len(self.joint_names), dtype=np.float32)[self.driven]
@@ -72,7 +90,22 @@ class Joints:
 
 
 class Body(Joints):
-    """A legged robot's joints, free base and feet. The base's vectors are in its own frame."""
+    """A legged robot's free base, feet and joints, located in a compiled scene.
+
+    A body also has every member of `Joints`.
+
+    Args:
+        robot: The description of the robot.
+        actions: The declared joints.
+        model: The compiled scene, which already has the motors.
+
+    Attributes:
+        mass (float): The robot's mass before randomization, in kg.
+        weight (float): The robot's weight before randomization, in N.
+        standing_height (float): The base's height above the soles in the default pose, in m.
+        foot_sites (np.ndarray): The id of each foot's site.
+        foot_geoms (np.ndarray): The ids of all the feet's geoms.
+    """
 
     def __init__(self, robot: LeggedRobot, actions: JointActions, model: mujoco.MjModel) -> None:
         super().__init__(actions, model)
@@ -108,33 +141,45 @@ class Body(Joints):
         self.imu_to_base = base_frame.reshape(3, 3).T @ imu_frame.reshape(3, 3)
 
     def position(self, world: World) -> jax.Array:
+        """Return the base's position, in the world's frame."""
         return world.qpos[self.base_qpos : self.base_qpos + 3]
 
     def orientation(self, world: World) -> jax.Array:
+        """Return the base's orientation, as a quaternion w x y z."""
         return world.qpos[self.base_qpos + 3 : self.base_qpos + 7]
 
     def velocity(self, world: World) -> jax.Array:
+        """Return the base's linear velocity, in the base's frame."""
         return to_local(self.orientation(world), world.qvel[self.base_qvel : self.base_qvel + 3])
 
     def gyro(self, world: World) -> jax.Array:
+        """Return the base's angular velocity, in the base's frame."""
         return world.qvel[self.base_qvel + 3 : self.base_qvel + 6]
 
     def gravity(self, world: World) -> jax.Array:
-        """The unit vector that points down, also known as projected gravity."""
+        """Return the projected gravity: the unit vector that points down, in the base's frame."""
         return to_local(self.orientation(world), jnp.array([0.0, 0.0, -1.0]))
 
     def foot_friction(self, world: World) -> jax.Array:
-        """The feet's coefficient of friction in this episode."""
+        """Return the feet's coefficient of friction in this episode."""
         return world.parameters.get("geom_friction", self._friction)[self.foot_geoms[0], 0]
 
     def trunk_mass(self, world: World) -> jax.Array:
-        """The trunk's mass in this episode, with its payload."""
+        """Return the trunk's mass in this episode, including the payload."""
         return world.parameters.get("body_mass", self._masses)[self.trunk]
 
     def placed(
         self, world: World, *, pose: ArrayLike, twist: ArrayLike, joint_pos: ArrayLike
     ) -> World:
-        """Set the base's 7 coordinates and 6 velocities, and the joints at rest."""
+        """Return the world with the robot in a given state, and its driven and held joints still.
+
+        Args:
+            world: The world to change.
+            pose: The base's position and quaternion, as 7 numbers.
+            twist: The base's linear velocity in the world's frame, and then its angular velocity in
+                its own frame.
+            joint_pos: The position of each declared joint.
+        """
         qpos = world.qpos.at[self.base_qpos : self.base_qpos + 7].set(pose)
         qvel = world.qvel.at[self.base_qvel : self.base_qvel + 6].set(twist)
         for start, position in self._passive_pose.items():

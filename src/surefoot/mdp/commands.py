@@ -18,14 +18,14 @@ _TOUR = ((0.8, 0, 0), (0.6, 0, -0.7), (0, 0.8, 0), (0, 0, 0.9), (-0.6, 0, 0), (0
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CommandRanges:
-    """The lowest and highest command on each axis. None means the robot's own limits."""
+    """The lowest and highest velocity command on each axis. None means the robot's own limits."""
 
     forward: tuple[float, float] | None = None
-    """In m/s."""
+    """The range of the forward speed, in m/s."""
     sideways: tuple[float, float] | None = None
-    """In m/s, to the left."""
+    """The range of the sideways speed, in m/s, positive to the left."""
     yaw: tuple[float, float] | None = None
-    """In rad/s, to the left."""
+    """The range of the turning rate, in rad/s, positive to the left."""
 
     def __post_init__(self) -> None:
         for name, given in vars(self).items():
@@ -35,26 +35,47 @@ class CommandRanges:
             )
 
     def resolved(self, limits: tuple[float, float, float]) -> np.ndarray:
-        """The lows and the highs, as (2, 3), for a robot with these limits."""
+        """Return the lows and the highs as (2, 3), with `(-limit, limit)` for any unset axis."""
         axes = zip((self.forward, self.sideways, self.yaw), limits, strict=True)
         return np.array([given or (-limit, limit) for given, limit in axes], float).T
 
 
 def tour_command(seconds: jax.Array, ranges: np.ndarray) -> jax.Array:
-    """The command at this time of a tour that stays within the lows and highs of `ranges`."""
+    """Return the velocity command at one moment of a fixed tour, for videos.
+
+    The tour repeats six parts of 2 s: ahead, a right bend, sideways, a spin, backwards and a rest.
+
+    Args:
+        seconds: The time since the tour began.
+        ranges: The lowest and highest commands, as from `CommandRanges.resolved`.
+    """
     commands = np.clip(np.multiply(_TOUR, np.abs(ranges).max(0)), *ranges) * np.not_equal(_TOUR, 0)
     leg = (seconds // _SECONDS_PER_LEG).astype(jnp.int32) % len(_TOUR)
     return jnp.asarray(commands, jnp.float32)[leg]
 
 
 def command_towards(goal: jax.Array, pose: jax.Array, speed: jax.Array) -> jax.Array:
-    """What a person would command who steers a base with this position and quaternion to a goal."""
+    """Return a velocity command (forward, sideways, yaw) that steers the base to a goal.
+
+    Args:
+        goal: The goal's (x, y), in the world's frame.
+        pose: The base's position and quaternion, as 7 numbers.
+        speed: The forward speed to command, in m/s.
+    """
     ahead, left = turned(goal - pose[:2], heading_of(pose[3:7]) * jnp.array([1, -1]))
     return jnp.stack([speed, 0, _STEERING_GAIN * jnp.arctan2(left, ahead)])
 
 
 def command_arrows(command: jax.Array, pose: jax.Array, height: float) -> jax.Array:
-    """A straight arrow and a curved one, over a base with this position, quaternion and height."""
+    """Return line segments that show a velocity command, for `Task.draw_markers`.
+
+    A straight arrow above the base shows the linear velocity, and a curved arrow shows the turn.
+
+    Args:
+        command: The forward speed, the sideways speed and the turning rate.
+        pose: The base's position and quaternion, as 7 numbers.
+        height: The robot's standing height in m, which scales the arrows.
+    """
     # Points in the horizontal plane, as complex numbers.
     heading = jax.lax.complex(*heading_of(pose[3:7]))
     straight = jnp.stack([0, 1.6 * height * (command[0] + 1j * command[1])])

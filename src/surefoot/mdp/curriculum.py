@@ -14,26 +14,32 @@ _LEVEL_PER_ROUND = 0.25
 
 
 class StepStatistics(NamedTuple):
-    """One control step of all worlds. Apart from `worlds`, each value is a mean over them."""
+    """A summary of one control step of all worlds, which a `Curriculum`'s `update` gets."""
 
     worlds: int
-    """How many steps this adds to the run's count."""
+    """The number of worlds, which is how many steps this control step adds to the run's count."""
     lasted: jax.Array
-    """The share that succeeded, or came to the end of a whole episode."""
+    """The share of worlds that succeeded, or came to the end of a whole episode."""
     failed: jax.Array
+    """The share of worlds whose episode ended in failure."""
     endings: dict[str, jax.Array]
+    """The share of worlds whose episode ended by each cause."""
     reward_terms: dict[str, jax.Array]
+    """The mean of each reward term over the worlds."""
     measures: dict[str, jax.Array]
+    """The mean of each of the task's measures over the worlds."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Curriculum:
-    """An episode finds the state with which it began in `world.curriculum[NAME]`.
+    """A state that all worlds share and that changes during training, such as a difficulty.
+
+    An episode finds the state with which it began in `world.curriculum[NAME]`.
 
     Args:
         start: The state when training begins: a number, or a pytree of floats.
         final: The state for evaluations, videos and play, which keeps scores comparable.
-        update: Gives the next state after each step.
+        update: A function `update(state, statistics)` that returns the next state after each step.
     """
 
     start: Any = 0.0
@@ -43,11 +49,14 @@ class Curriculum:
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class WorldCurriculum:
-    """Like `Curriculum`, but each world has its own state, which it hands on to its next episode.
+    """A curriculum in which each world has its own state, updated between its episodes.
 
     Args:
-        update: Gives the next episode's state, from this one's and its last world. On a GPU, that
-            world may be from up to one update before the episode's end.
+        start: Each world's state when training begins.
+        final: The state for evaluations, videos and play.
+        update: A function `update(state, world)` that returns the next episode's state, given the
+            last world of an episode. On the mjx and warp engines, that world may be from up to one
+            update before the episode's end.
     """
 
     start: Any = 0.0
@@ -56,9 +65,13 @@ class WorldCurriculum:
 
 
 def survival(lasting_per_failure: float = 2.0) -> Curriculum:
-    """A curriculum that rises while more episodes than this last for each that fails.
+    """Return a curriculum whose level, from 0 to 1, rises while few episodes fail.
 
     Declared as "level", it is `world.level`, which scales the toolkit's noise and randomization.
+
+    Args:
+        lasting_per_failure: The level rises while more than this many episodes last for each
+            episode that fails, and falls otherwise.
     """
 
     def update(level: jax.Array, step: StepStatistics) -> jax.Array:
@@ -69,5 +82,5 @@ def survival(lasting_per_failure: float = 2.0) -> Curriculum:
 
 
 def ramp(steps: float) -> Curriculum:
-    """A curriculum that rises evenly from 0 to 1 over so many training steps."""
+    """Return a curriculum that rises linearly from 0 to 1 over `steps` training steps."""
     return Curriculum(update=lambda share, step: jnp.minimum(share + step.worlds / steps, 1))

@@ -16,9 +16,14 @@ from surefoot.mdp.world import World
 def sometimes(
     world: World, key: jax.Array, chance: ArrayLike, event: Callable[[World, jax.Array], World]
 ) -> World:
-    """Apply `event(world, key)` with this chance.
+    """Return the world after a random event, or unchanged if the event does not happen.
 
-    For a mean interval in seconds, the chance is the task's `control_dt` divided by that interval.
+    Args:
+        world: The world before the event.
+        key: A JAX random key.
+        chance: The probability of the event in this call. For a mean interval in seconds, give the
+            task's `control_dt` divided by that interval.
+        event: A function `event(world, key)` that returns the changed world.
     """
     chance_key, event_key = jax.random.split(key)
     happens = jax.random.uniform(chance_key) < chance
@@ -31,11 +36,14 @@ def sometimes(
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Push:
-    """A sudden change of a free body's horizontal velocity, in a random direction.
+    """A random push: a sudden change of a free body's horizontal velocity, in any direction.
+
+    Call the push as `push(world, key)` in the task's `update`, which returns the new world.
 
     Args:
         speed: The largest change, in m/s.
         seconds: The mean time between pushes.
+        control_dt: The task's time between control steps, in s.
         dof: The first degree of freedom of the body's free joint.
     """
 
@@ -48,7 +56,7 @@ class Push:
         return self.apply(world, uniforms(key, **self.bounds()))
 
     def bounds(self) -> dict[str, Any]:
-        """The draws that `apply` needs, for a task that makes all of a step's in one call."""
+        """Return the bounds of the draws that `apply` needs, to merge into one `uniforms` call."""
         return {
             "push_wait": (0, self.seconds),
             "push_speed": (0, self.speed),
@@ -56,6 +64,7 @@ class Push:
         }
 
     def apply(self, world: World, draws: dict[str, jax.Array]) -> World:
+        """Return the world, pushed if the draws from `bounds` call for a push in this step."""
         heading = jnp.stack([jnp.cos(draws["push_heading"]), jnp.sin(draws["push_heading"])])
         push = jnp.where(draws["push_wait"] < self.control_dt, draws["push_speed"] * heading, 0)
         return world.replace(qvel=world.qvel.at[self.dof : self.dof + 2].add(push))

@@ -19,12 +19,12 @@ _STRIP, _MARGIN = 6.0, 15.0
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Ground:
-    """A flat floor, random bumps in a height field, or terrain."""
+    """The ground under a legged robot: a flat floor, random bumps in a height field, or terrain."""
 
     roughness: float = 0.0
     """From the lowest to the highest point of the hardest level, in m. 0 is a flat floor."""
     levels: int = 6
-    """Levels of difficulty, evenly spaced up to that. Each episode starts on one."""
+    """Levels of bumps, evenly spaced up to the roughness. Each episode starts on one level."""
     spacing: float = 0.25
     """The distance between bumps, in m."""
     obstacles: bool = True
@@ -44,9 +44,11 @@ class Ground:
 
     @property
     def is_flat(self) -> bool:
+        """Whether the ground has neither bumps nor terrain."""
         return not (self.roughness or self.terrain.kinds)
 
     def shape(self, spec: mujoco.MjSpec, floor: mujoco.MjsGeom) -> None:
+        """Turn a scene's floor into the bumps, or build the terrain on that floor."""
         if self.roughness:
             rows, columns = self._heights.shape
             size = (*self._half_sizes, self.roughness, 1)
@@ -57,7 +59,7 @@ class Ground:
         self.terrain.add_to(spec, floor)
 
     def own_geoms(self, model: mujoco.MjModel) -> list[int]:
-        """The geoms that `height` describes: the bumps, or a level plane and its terrain."""
+        """Return the ids of the geoms that `height` describes: bumps, or a plane and terrain."""
         if self.roughness:
             is_field = model.geom_type == mujoco.mjtGeom.mjGEOM_HFIELD
             fields = np.flatnonzero(is_field).tolist()
@@ -69,12 +71,20 @@ class Ground:
         return np.flatnonzero(is_plane & is_level).tolist() + self.terrain.own_geoms(model)
 
     def start(self, draw: jax.Array, level: jax.Array | float) -> jax.Array:
-        """A place on the strips that a curriculum's level has opened, for two draws from 0 to 1."""
+        """Return a start position (x, y) on the bumps, where each level is a strip of ground.
+
+        Args:
+            draw: Two uniform draws from 0 to 1.
+            level: A curriculum's level. 0 allows only the easiest strip, and 1 allows every strip.
+        """
         along = _STRIP * (draw[0] * (1 + level * (self.levels - 1)) - self.levels / 2)
         return jnp.stack([along, _STRIP * (draw[1] - 0.5)])
 
     def height(self, points: jax.Array) -> jax.Array:
-        """Under each point. As in MuJoCo, a cell is two triangles that meet on its diagonal."""
+        """Return the z of the ground at each point of (..., 2) or (..., 3).
+
+        As in MuJoCo, a cell of the height field is two triangles that meet on its diagonal.
+        """
         if self.terrain.kinds:
             return self.terrain.height(points)
         if not self.roughness:

@@ -27,10 +27,10 @@ GroundHeight = Callable[[World, jax.Array], jax.Array]
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class HeightScan:
-    """The base's height above the ground at a grid of points, which turns with its heading."""
+    """A sensor of the base's height above the ground, on a grid that turns with the heading."""
 
     seen_by: Literal["nobody", "critic", "actor"] = "nobody"
-    """With critic, the policy is blind, and a teacher that sees can still be distilled into it."""
+    """Which network sees the scan. With critic, the policy is blind, but a teacher may see."""
     ahead: float = 0.7
     """How far the grid reaches in front of the base, in m."""
     behind: float = 0.4
@@ -58,7 +58,7 @@ class HeightScan:
 
     @functools.cached_property
     def points(self) -> np.ndarray:
-        """As (x, y) in the base's heading frame."""
+        """The grid's points, as (x, y) in the frame of the base's heading."""
         ahead, behind, aside = (
             int(reach / self.spacing + 1e-6) for reach in (self.ahead, self.behind, self.aside)
         )
@@ -66,7 +66,12 @@ class HeightScan:
         return (self.spacing * grid).round(6)
 
     def sensor(self, body: Body, ground: GroundHeight) -> Sensor:
-        """Declare it as "height_scan", and show the actor its `relief`."""
+        """Return the scan as a `Sensor`. Declare it as "height_scan", and show the actor `relief`.
+
+        Args:
+            body: The robot that carries the sensor.
+            ground: A function from a world and points of (..., 3) to the z of the ground at each.
+        """
         columns = len(np.unique(self.points[:, 1]))
         twins = np.arange(len(self.points)).reshape(-1, columns)[:, ::-1].ravel()
         return Sensor(
@@ -80,14 +85,17 @@ class HeightScan:
         )
 
     def relief(self, reading: jax.Array, body: Body) -> jax.Array:
-        """How far the ground lies above a standing robot's floor. Missing points get the mean."""
+        """Turn a reading into the ground's height above the floor of a standing robot, in m.
+
+        Heights are clipped to [-1, 1], and missing points get the mean of the other points.
+        """
         found = jnp.abs(reading) < _MISSING
         heights = jnp.where(found, body.standing_height - reading, 0)
         heights = jnp.clip(heights, -1, 1)
         return jnp.where(found, heights, heights.sum() / jnp.maximum(found.sum(), 1.0))
 
     def markers(self, world: World, body: Body, ground: GroundHeight) -> jax.Array:
-        """A dot on the ground at each point."""
+        """Return a dot on the ground at each point of the grid, for `Task.draw_markers`."""
         points = self._on_the_ground(world, body, ground)
         return jnp.stack([points, points.at[:, 2].add(_MARKER_HEIGHT)], axis=1)
 

@@ -10,20 +10,28 @@ from jax.typing import ArrayLike
 
 
 class ChainPose(NamedTuple):
-    """In the world's frame."""
+    """The kinematics of a `Chain` at given joint positions, in the world's frame."""
 
     position: jax.Array
-    """Of the site."""
+    """The position of the site."""
     frame: jax.Array
     """The site's axes, as columns."""
     jacobian: jax.Array
     """For each joint, a row with the site's linear and then angular velocity."""
     gravity_torques: jax.Array
-    """Those that hold the chain still, where the model's `gravcomp` does not."""
+    """The joint torques that hold the chain still, beyond the model's own `gravcomp`."""
 
 
 class Chain:
-    """Hinges and slides, from a fixed base to a site. Calling it with their positions poses it."""
+    """The forward kinematics of a chain of hinges and slides, in JAX code that can be exported.
+
+    Calling a chain with its joints' positions returns a `ChainPose`.
+
+    Args:
+        model: The compiled scene, in which the chain has a fixed base.
+        joints: The names of the joints, in order from the base.
+        site: The name of the site at the end of the chain.
+    """
 
     def __init__(self, model: mujoco.MjModel, joints: tuple[str, ...], site: str) -> None:
         data, ids = mujoco.MjData(model), [model.joint(name).id for name in joints]
@@ -70,7 +78,10 @@ class Chain:
 
 
 def solve_positive_definite(matrix: jax.Array, vector: jax.Array) -> jax.Array:
-    """For small systems, by elimination. ONNX has no solver, and JAX's would need cuSolver."""
+    """Solve `matrix @ x = vector` for a small positive definite matrix, by elimination.
+
+    Unlike JAX's own solvers, this function can be exported to ONNX and needs no cuSolver.
+    """
     rows = jnp.concatenate([matrix, vector[:, None]], axis=1)
     for index, unit in enumerate(np.eye(len(vector), dtype=np.float32)):
         pivot = rows[index] / rows[index, index]

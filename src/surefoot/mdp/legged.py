@@ -23,24 +23,35 @@ from surefoot.sim.robots.scenery import add_stage
 
 
 def read_robot(file: str) -> tuple[LeggedRobot, KeptFile]:
-    """The robot in anything that `--robot` takes, and the form in which a run keeps it."""
+    """Read a legged robot from a file, and infer its feet, gains and standing pose.
+
+    Args:
+        file: An MJCF or URDF file, "menagerie:NAME", or a robot sheet.
+
+    Returns:
+        The robot, and the file for `Task.declare_files` to keep with a run.
+    """
     robot, source = open_robot(file)
     return robot, KeptFile("robot.json", as_stored(robot, source))
 
 
 def robot_of_model(spec: mujoco.MjSpec) -> tuple[LeggedRobot, KeptFile]:
-    """As `read_robot`, for a model that is in no file."""
+    """Infer a legged robot from an `MjSpec`, and return the same pair as `read_robot`."""
     robot = infer(source_of(spec), Sheet()).robot
     return robot, KeptFile("robot.json", as_stored(robot, ""))
 
 
 @functools.cache
 def embedded_robot(build: Callable[[], mujoco.MjSpec]) -> tuple[LeggedRobot, KeptFile]:
-    """As `robot_of_model`, for a function such as `g1.build`, whose robot is worked out once."""
+    """Call `robot_of_model` on the result of a function such as `g1.build`, with caching."""
     return robot_of_model(build())
 
 
 def legged_actions(robot: LeggedRobot) -> JointActions:
+    """Return position control for a legged robot's joints, with the robot's gains and mirror.
+
+    Wheels take a speed, and held joints keep their default pose.
+    """
     joints = robot.motor_names()
     return JointActions(
         joints=joints,
@@ -58,7 +69,13 @@ def legged_actions(robot: LeggedRobot) -> JointActions:
 
 
 def onboard_sensors(body: Body, motors: Motors, varied: Randomization) -> dict[str, Sensor]:
-    """The joint encoders and the IMU."""
+    """Return the noisy joint encoders and IMU: `joint_pos`, `joint_vel`, `gyro` and `gravity`.
+
+    Args:
+        body: The robot in the compiled scene.
+        motors: The motor model, whose `zero_offset` is the bias of `joint_pos`.
+        varied: The randomization, whose `gyro_bias` and `tilt_bias` are the biases of the IMU.
+    """
     joints, matrix = len(body.joint_names), body.mirror
     twins = None if matrix is None else lambda values: values @ matrix
     tilt_bias = varied.tilt_bias, varied.tilt_bias, 0
@@ -75,10 +92,14 @@ def onboard_sensors(body: Body, motors: Motors, varied: Randomization) -> dict[s
 def legged_scene(
     robot: LeggedRobot, ground: Ground, timestep: float = 0.01, *, whole_body: bool = False
 ) -> mujoco.MjSpec:
-    """The robot on the ground, without motors, and with the solver set for speed.
+    """Build a scene of the robot on the ground, without motors, with the solver set for speed.
 
-    The time step is coarse, since physics is most of a run's time. Implicit integration keeps the
-    motors stable with it. Only the feet collide, unless `whole_body` is set.
+    Args:
+        robot: The robot.
+        ground: The floor, bumps or terrain under the robot.
+        timestep: The time step of the physics, in s. The default is coarse, since physics takes
+            most of a run's time. Implicit integration keeps the motors stable.
+        whole_body: Whether every link collides. Otherwise, only the feet collide.
     """
     spec = robot.build()
     if whole_body:

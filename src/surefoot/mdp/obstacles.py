@@ -22,9 +22,15 @@ class _HeightMap(NamedTuple):
 
 
 class Obstacles:
-    """The fixed geoms that some other geoms can touch.
+    """A height lookup for the fixed geoms of a scene, such as stairs.
 
     Boxes and planes are exact. Any other shape is sampled on a grid of 96 x 96 over its bounds.
+
+    Args:
+        model: The compiled scene.
+        touchers: The ids of geoms such as the feet. Only fixed geoms that can collide with one of
+            these geoms count as obstacles.
+        ignored: The ids of fixed geoms to leave out.
     """
 
     def __init__(self, model: mujoco.MjModel, touchers: np.ndarray, ignored: list[int]) -> None:
@@ -50,7 +56,11 @@ class Obstacles:
         self._maps = [_sampled(model, data, geom) for geom in geoms[~is_flat]]
 
     def height(self, points: jax.Array) -> jax.Array:
-        """The highest top under or around each point of (..., 3), or -inf where there is none."""
+        """Return the z of the highest obstacle under or around each point of (..., 3).
+
+        The result is -inf where there is no obstacle. An obstacle that hangs above a point does not
+        count.
+        """
         bottoms, tops = self._spans_of_boxes(points)
         for corner, cell, spans in self._maps:
             place = jnp.floor((points[..., :2] - corner) / cell).astype(jnp.int32) + 1

@@ -13,7 +13,7 @@ _NO_VARIATION = Variation()
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Pixels:
-    """What the actor sees through cameras. The critic keeps the true state."""
+    """The camera images that the actor sees. The critic keeps the true state."""
 
     cameras: tuple[str, ...] = ()
     """The model's cameras to look through, or overview. With none, the actor gets the state."""
@@ -46,5 +46,5 @@ class Pixels:
 
     @property
     def frame_shape(self) -> tuple[int, int, int]:
-        """Height, width, and every camera's channels."""
+        """The shape of one frame: the height, the width, and the channels of all cameras."""
         return self.size[1], self.size[0], len(self.cameras) * (1 if self.grey else 3)

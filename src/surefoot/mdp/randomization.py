@@ -17,7 +17,7 @@ from surefoot.mdp.world import World
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Randomization:
-    """Drawn anew for each episode."""
+    """The domain randomization of a legged robot, which is drawn anew for each episode."""
 
     friction: tuple[float, float] = (0.4, 1.2)
     """The lowest and highest friction coefficient of the feet."""
@@ -47,6 +47,7 @@ class Randomization:
             require_range(prefix + name, *getattr(self, name), above=least)
 
     def draw(self, key: jax.Array, model: mujoco.MjModel, body: Body) -> Terms:
+        """Draw one episode's model fields, for `Task.randomize` to return."""
         links, motors = np.ones(model.nbody), np.ones(model.nu)
         draws = uniforms(
             key,
@@ -90,7 +91,11 @@ class Randomization:
 
 
 def eased(world: World) -> World:
-    """Scale the randomized parameters' distance from the model's own by `world.level`."""
+    """Return the world with its randomized parameters moved towards the model's own values.
+
+    Each parameter's deviation is scaled by `world.level`, so randomization grows with the
+    curriculum named "level". Outside training, the world is unchanged.
+    """
     if not (world.follows_curriculum and "level" in world.curriculum):
         return world
     drawn = world.parameters

@@ -7,13 +7,13 @@ from typing import Any, Self
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """Settings that are known to learn a task. Files and flags override them.
+    """A task's tuned defaults for one algorithm. Option files and flags override a recipe.
 
     Args:
         steps: The budget on a CPU. A GPU gets more worlds, and more steps with them.
-        learner: The algorithm's options that differ from its own defaults, by name.
-        evaluations: How many there are in that budget.
-        anneal: Spread the algorithm's schedules over the whole budget.
+        learner: The algorithm's options that differ from the algorithm's defaults, by name.
+        evaluations: The number of evaluations in that budget.
+        anneal: Whether to spread the algorithm's schedules over the whole budget.
     """
 
     steps: int
@@ -23,7 +23,7 @@ class Recipe:
     anneal: bool = False
 
     def changed(self, steps: int | None = None, **learner: Any) -> Self:
-        """A copy with another budget, or with other options for the learner."""
+        """Return a copy with another budget, or with the given learner options changed."""
         return dataclasses.replace(
             self, steps=steps or self.steps, learner={**self.learner, **learner}
         )

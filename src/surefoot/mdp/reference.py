@@ -27,7 +27,16 @@ _RUN_UP_SECONDS = 1.0
 
 
 def read_clip(file: str, robot: LeggedRobot, fps: float | None = None) -> tuple[Clip, KeptFile]:
-    """The clip in anything that `--clip` takes, mended, and the form in which a run keeps it."""
+    """Read a motion clip for a robot, and repair the clip's flaws.
+
+    Args:
+        file: A CSV file, or an npz file of mjlab, BeyondMimic or holosoma.
+        robot: The robot that the clip was made for.
+        fps: The frame rate, for a file that does not state one.
+
+    Returns:
+        The clip, and the file for `Task.declare_files` to keep with a run.
+    """
     puppet = Puppet(robot)
     clip = open_clip(file, puppet, fps)
     return clip, KeptFile(f"motion{STORED_SUFFIX}", as_stored(clip, puppet))
@@ -37,29 +46,40 @@ class Frame(NamedTuple):
     """One moment of a clip. `Reference.frames` has a row for each control step in each field."""
 
     qpos: Any
+    """The base's position and quaternion, and then the joints' positions."""
     qvel: Any
+    """The base's linear and angular velocity, and then the joints' velocities."""
     heading: Any
     """The direction in which the base faces, as a unit vector (x, y)."""
     gravity: Any
     """The unit vector that points down, in the base's frame."""
     velocity: Any
-    """The base's, in its own frame."""
+    """The base's linear velocity, in the base's frame."""
     links: Any
-    """Each link's place from the base, in the frame of the base's heading."""
+    """Each link's position relative to the base, in the frame of the base's heading."""
     feet: Any
-    """Likewise for the feet, but with their heights above the floor."""
+    """Each foot's position, like `links`, except that z is the height above the floor."""
     stance: Any
-    """How much each foot stands, from 0 to 1."""
+    """How firmly each foot is planted, from 0 to 1."""
     torques: Any
-    """What each joint needs for this motion, if the robot is carried by the feet that stand."""
+    """The torque that each joint needs for the motion, if the planted feet carry the robot."""
 
 
 class Reference:
-    """A clip, with all that follows from it. After its end, the last pose is held.
+    """A motion clip resampled at the control rate, with the targets that a tracking task needs.
+
+    After the end of the clip, the last pose is held.
 
     Args:
-        lag: `links` and `feet` are those of so many seconds earlier. Give the physics' time step,
-            since MuJoCo's own are that old after a step.
+        clip: The clip, as from `read_clip`.
+        robot: The robot that follows the clip.
+        control_dt: The time between control steps, in s.
+        lag: How many seconds `links` and `feet` lag behind the rest of a frame. Give the time step
+            of the physics, since MuJoCo's own positions are that old after a step.
+
+    Attributes:
+        steps (int): The length of the clip in control steps.
+        frames (Frame): The whole clip, with a row for each control step in each field.
     """
 
     def __init__(self, clip: Clip, robot: LeggedRobot, control_dt: float, lag: float = 0.0) -> None:
@@ -86,24 +106,38 @@ class Reference:
         self._part_steps = math.ceil(self.steps / self._parts)
 
     def at(self, step: ArrayLike) -> Frame:
+        """Return the frame at a control step."""
         return Frame(*(self.row(field, step) for field in self.frames))
 
     @staticmethod
     def row(table: np.ndarray, step: ArrayLike) -> jax.Array:
-        """Of any array with a row for each step. This can be exported, and holds the last row."""
+        """Return a step's row of any table, or the last row for a step beyond the table's end.
+
+        This lookup can be exported to ONNX.
+        """
         index = jnp.clip(jnp.asarray(step), 0, len(table) - 1).astype(jnp.int32)
         return jax.lax.dynamic_index_in_dim(jnp.asarray(table), index, keepdims=False)
 
     def measures(
         self, step: jax.Array, failed: ArrayLike
     ) -> dict[str, tuple[jax.Array, jax.Array]]:
-        """Each part's failures a second, named by the time at which that part starts."""
+        """Return the failures per second in each part of the clip, for `Task.measure`.
+
+        Each measure is named after the time at which its part starts.
+
+        Args:
+            step: The world's current step in the clip.
+            failed: Whether the episode fails at this step.
+        """
         part = jnp.minimum(step // self._part_steps, self._parts - 1)
         rate = jnp.asarray(failed) / self.control_dt
         return {name: (rate, part == index) for index, name in enumerate(self._measure_names)}
 
     def curriculum(self) -> Curriculum:
-        """Keeps each part's failure rate for `draw_start`. The task must give the `measures`."""
+        """Return a curriculum that tracks each part's failure rate, for `draw_start`.
+
+        The task's `measure` must include the result of `measures`.
+        """
 
         def update(rates: jax.Array, step: StepStatistics) -> jax.Array:
             now = jnp.stack([step.measures[name] for name in self._measure_names])
@@ -112,7 +146,12 @@ class Reference:
         return Curriculum(start=np.zeros(self._parts), final=np.zeros(self._parts), update=update)
 
     def draw_start(self, key: jax.Array, failure_rates: jax.Array) -> jax.Array:
-        """A step anywhere in the clip, and more often one shortly before a part that fails."""
+        """Draw an episode's first step, favouring the steps shortly before parts that fail.
+
+        Args:
+            key: A JAX random key.
+            failure_rates: The state of the curriculum that `curriculum` returned.
+        """
         draws = uniforms(key, kind=(0, 1), part=(0, 1), within=(0, 1))
         shares = jnp.cumsum(failure_rates)
         part = (draws["part"] * shares[-1] > shares[:-1]).sum()

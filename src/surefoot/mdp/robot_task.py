@@ -27,10 +27,11 @@ _RESERVED_INPUTS = ("memory", "image", "next_memory", *OUTPUT_NAMES.values())
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RobotTask(Task):
-    """Declared sensors and a memory in, commands for the motors out.
+    """The base class of tasks whose policy is to run on a real robot.
 
-    Training and the exported policy run the same code between those two, so the ONNX file is the
-    whole controller. Write `build_scene`, `declare_actions`, `declare_sensors` and `reward`.
+    A controller turns the declared sensors and its own memory into motor commands. Training and the
+    exported policy run the same controller code, so the ONNX file is the whole controller. A
+    subclass defines `build_scene`, `declare_actions`, `declare_sensors` and `reward`.
     """
 
     sensor_noise: float = 1.0
@@ -42,40 +43,45 @@ class RobotTask(Task):
 
     @abc.abstractmethod
     def build_scene(self) -> mujoco.MjSpec:
-        """The robot and its surroundings. `build` adds the motors."""
+        """Return the robot and its surroundings. `build` adds the motors to this scene."""
 
     @abc.abstractmethod
     def declare_actions(self) -> JointActions:
-        """The motors. This cannot use `self.model`, which is built from it."""
+        """Return the motors. This method cannot use `self.model`, which depends on the motors."""
 
     @abc.abstractmethod
     def declare_sensors(self) -> dict[str, Sensor]:
-        """All that the actor may know. Each is an input of the exported policy, by this name."""
+        """Return all that the actor may know. Each name is an input of the exported policy."""
 
     def actor_terms(self, sensors: Terms, memory: Terms) -> Terms:
-        """What the actor sees, computed from the readings and the controller's memory alone."""
+        """Compute the actor's observation terms from the readings and the controller's memory.
+
+        By default, the actor sees every reading and the last action.
+        """
         return {**sensors, "last_action": memory["action"]}
 
     def privileged_terms(self, world: World) -> Terms:
-        """What the critic sees besides the actor's terms, which it gets without noise."""
+        """Return the critic's extra terms. The critic also gets the actor's, without noise."""
         return {}
 
     def initial_controller_memory(self) -> Terms:
-        """What the controller keeps between steps. Every value must start at zero."""
+        """Return the controller's memory at the start of an episode. Every value must be zero."""
         return {"action": jnp.zeros(len(self.actions.names))}
 
     def next_controller_memory(self, memory: Terms, action: jax.Array) -> Terms:
+        """Return the controller's memory after an action. By default, the action is stored."""
         return memory | {"action": action}
 
     def mirrored_controller_memory(self, memory: Terms) -> Terms:
+        """Return the controller's memory with left and right swapped, for a symmetric policy."""
         return memory | {"action": memory["action"] @ self._action_mirror}
 
     def controller_commands(self, memory: Terms) -> jax.Array:
-        """What the motors are told, from the next memory, which has the new action."""
+        """Return the motor commands, given the memory that already holds the new action."""
         return self.motor_commands(memory["action"])
 
     def controller_metadata(self) -> dict[str, Any]:
-        """What the exported file says of the robot."""
+        """Return the exported file's metadata on the robot: its joints, gains and limits."""
         joints, mode = self.robot_joints, self.joint_actions.mode
         wheels = self.joint_actions.wheels
         # An older reader would not know to drive them.
@@ -93,16 +99,19 @@ class RobotTask(Task):
 
     @functools.cached_property
     def joint_actions(self) -> JointActions:
+        """The cached result of `declare_actions`."""
         actions = self.declare_actions()
         require(isinstance(actions, JointActions), "declare_actions must return a JointActions.")
         return actions
 
     @functools.cached_property
     def robot_joints(self) -> Joints:
+        """The declared joints in the compiled scene, for reading their state from a world."""
         return Joints(self.joint_actions, self.model)
 
     @functools.cached_property
     def declared_sensors(self) -> dict[str, Sensor]:
+        """The cached result of `declare_sensors`."""
         sensors = self.declare_sensors()
         require(
             isinstance(sensors, dict) and all(isinstance(s, Sensor) for s in sensors.values()),
@@ -117,13 +126,17 @@ class RobotTask(Task):
         return self.joint_actions.as_actions()
 
     def build(self) -> mujoco.MjSpec:
+        """Return the scene of `build_scene`, with the declared motors added."""
         spec = self.build_scene()
         require(isinstance(spec, mujoco.MjSpec), "build_scene must return an MjSpec.")
         self.joint_actions.add_motors(spec)
         return spec
 
     def reset(self, world: World, key: jax.Array) -> World:
-        """Clear the controller's memory, draw the sensors' biases, and take the default pose."""
+        """Clear the controller's memory, draw the sensors' biases, and take the default pose.
+
+        An override must begin with `super().reset(world, key)`.
+        """
         sensors, joints = self.declared_sensors, self.robot_joints
         reaches = {name: sensor.spread(sensor.bias) for name, sensor in sensors.items()}
         bounds = {name: (-reach, reach) for name, reach in reaches.items() if reach.any()}
@@ -138,12 +151,17 @@ class RobotTask(Task):
         return world.remember(controller=self.initial_controller_memory())
 
     def act(self, world: World, action: jax.Array, key: jax.Array) -> World:
+        """Update the controller's memory with the action, and command the motors."""
         memory = self.next_controller_memory(world.memory["controller"], action)
         world = world.remember(controller=memory)
         return self.robot_joints.with_commands(world, self.controller_commands(memory))
 
     def observe(self, world: World, key: jax.Array) -> dict[str, Terms]:
-        """Reads every sensor for which the task has left no reading in `memory["sensors"]`."""
+        """Return the groups "actor" and "critic", and "mirrored" if the task is symmetric.
+
+        A reading that the task left in `world.memory["sensors"]` is used as it is. Every other
+        sensor is read anew, with noise.
+        """
         require("controller" in world.memory, "reset must begin with super().reset(world, key).")
         sensors, memory = self.declared_sensors, world.memory["controller"]
         readings = {n: v for n, v in world.memory.get("sensors", {}).items() if n in sensors}
@@ -154,21 +172,29 @@ class RobotTask(Task):
         return self._actor_groups(readings, memory) | {"critic": critic}
 
     def motor_commands(self, action: jax.Array) -> jax.Array:
-        """For every declared joint. Positions are kept within the joints' limits."""
+        """Turn an action into a command for every declared joint, including the held joints.
+
+        Position targets are clipped to the joints' limits.
+        """
         commands = self.robot_joints.to_all(self.actions.offset + self.actions.scale * action)
         if self.joint_actions.is_position:
             return jnp.clip(commands, *self.robot_joints.joint_limits.T.astype(np.float32))
         return commands
 
     def noise_bounds(self, *names: str) -> dict[str, Any]:
-        """The bounds of these sensors' noise and drop-outs, for `uniforms`."""
+        """Return the bounds of the named sensors' noise and drop-outs, for `uniforms`."""
         sensors = self.declared_sensors
         reaches = {n: self.sensor_noise * sensors[n].spread(sensors[n].noise) for n in names}
         drops = {f"{n}/drop": (sensors[n].spread(0), 1) for n in names if sensors[n].drop_rate}
         return {name: (-reach, reach) for name, reach in reaches.items()} | drops
 
     def noisy_readings(self, world: World, noise: Terms) -> Terms:
-        """A reading of each sensor for which there is a draw of noise."""
+        """Return a reading, with noise and bias, of each sensor that has a draw in `noise`.
+
+        Args:
+            world: The world to read.
+            noise: The draws that `uniforms` made from `noise_bounds`.
+        """
         bias, readings = world.memory.get("bias", {}), {}
         for name, sensor in self.declared_sensors.items():
             if name in noise:

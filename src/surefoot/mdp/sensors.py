@@ -15,23 +15,27 @@ Numbers = ArrayLike | Sequence[float]
 
 # The signs that mirror a position or a velocity, and an angular velocity, from left to right.
 MIRROR_VECTOR = (1, -1, 1)
+"""The signs that mirror a position or a linear velocity, for a `Sensor`'s `mirror`."""
 MIRROR_ROTATION = (-1, 1, -1)
+"""The signs that mirror an angular velocity, for a `Sensor`'s `mirror`."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Sensor:
-    """Something that the real robot can measure, or is told.
+    """An input of the policy: a value that the real robot measures, or a command that it gets.
+
+    `noise`, `bias` and each of the `limits` take one number, or one for each element of a reading.
 
     Args:
         shape: The shape of a reading, or its length.
-        read: Gives the true value in a world.
-        noise: Each reading is off by a uniform draw of up to this. Like `bias` and `limits`, it is
-            one number, or one for each element.
-        bias: All of an episode's readings are off by one more draw, of up to this.
+        read: A function from a world to the true value.
+        noise: The half-width of the uniform noise on each reading.
+        bias: The half-width of a uniform error that is drawn once for each episode.
         offset: Like `bias`, but with one draw for all elements.
-        drop_rate: The share of a reading's elements that are lost, and read `missing`.
+        drop_rate: The share of a reading's elements that are lost.
+        missing: The value that a lost element reads.
         mirror: What the robot's mirror image would read: a sign for each element, or a function of
-            the reading. Without it, the policy is not made symmetric.
+            the reading. Without a mirror, the policy is not made symmetric.
         limits: The lowest and highest value that the policy is shown.
     """
 
@@ -66,16 +70,18 @@ class Sensor:
 
     @property
     def dimensions(self) -> tuple[int, ...]:
+        """The shape of a reading, as a tuple."""
         return tuple(np.atleast_1d(self.shape).tolist()) or (1,)
 
     def spread(self, values: Numbers) -> np.ndarray:
-        """One value for each element of a reading."""
+        """Broadcast one or several numbers to the shape of a reading."""
         try:
             return np.broadcast_to(np.asarray(values, float), self.dimensions)
         except ValueError:
             raise InputError(f"{values} does not fit a Sensor of shape {self.shape}.") from None
 
     def true_value(self, name: str, world: World) -> jax.Array:
+        """Return the value without noise. `name` names the sensor in an error message."""
         value = jnp.atleast_1d(jnp.asarray(self.read(world), jnp.float32))
         require(
             value.shape == self.dimensions,
@@ -85,11 +91,13 @@ class Sensor:
         return value
 
     def clipped(self, value: jax.Array) -> jax.Array:
+        """Return a reading clipped to `limits`."""
         if self.limits is None:
             return value
         return jnp.clip(value, *(self.spread(limit).astype(np.float32) for limit in self.limits))
 
     def mirrored(self, value: jax.Array) -> jax.Array:
+        """Return what the robot's mirror image would read. The sensor must have a `mirror`."""
         if callable(self.mirror):
             return self.mirror(value)
         assert self.mirror is not None

@@ -27,28 +27,32 @@ from surefoot.mdp.world import World
 _SMALLEST_ARENA = 2**23
 
 Terms = dict[str, jax.Array]
+"""Arrays by name, such as the terms of an observation or of a reward."""
 
 # Named observation groups, flattened, to an action in [-1, 1].
 Act = Callable[[dict[str, jax.Array]], jax.Array]
 
 
 class Controller(NamedTuple):
-    """All that runs on the robot, as one pure function of named arrays."""
+    """Everything that runs on the robot, as one pure function that is exported to ONNX."""
 
     function: Callable[[Terms], Terms]
+    """Computes the named outputs from the named inputs, for one robot."""
     inputs: dict[str, tuple[int, ...]]
+    """The shape of each input, by name."""
     metadata: dict[str, Any]
+    """The values to store in the exported file's metadata."""
     actor_terms: dict[str, int] | None = None
-    """The size of each term that it shows the policy, to be checked against `observe`."""
+    """The size of each term that the policy is shown, to be checked against `observe`."""
 
 
 class Symmetry(NamedTuple):
-    """How left and right swap, which lets PPO make the policy symmetric."""
+    """A task's left-right symmetry, which lets PPO make the policy symmetric."""
 
     action: np.ndarray
     """A row of actions times this matrix is their mirror image."""
     observation: Callable[[jax.Array], jax.Array] | None = None
-    """Mirrors the actor's terms, end to end. Without it, `observe` gives a "mirrored" group."""
+    """Mirrors the actor's flat observation. If None, `observe` must give a "mirrored" group."""
 
 
 class Steering(NamedTuple):
@@ -57,21 +61,25 @@ class Steering(NamedTuple):
     limits: tuple[float, float, float]
     """The highest forward, sideways and turning speed."""
     apply: Callable[[World, jax.Array], World]
+    """A function `apply(world, command)` that returns the world with the joystick's command."""
 
 
 class KeptFile(NamedTuple):
     """Content for a run to keep in place of a file that the user named."""
 
     name: str
+    """The name of the file in the run."""
     content: bytes
+    """The bytes of the file."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Task(abc.ABC):
-    """Something to learn, written for one world in `jax.numpy`.
+    """The base class of every task. A task is written for one world, in `jax.numpy`.
 
-    A control step calls `act`, steps the physics, and then calls `reward`, `check_endings`,
-    `measure`, `update` and `observe`. Dataclass fields are the task's options.
+    A subclass defines `build`, `reset`, `observe` and `reward`. A control step calls `act`, steps
+    the physics, and then calls `reward`, `check_endings`, `measure`, `update` and `observe`.
+    Dataclass fields are the task's options.
     """
 
     control_dt: float = 0.02
@@ -87,48 +95,52 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def build(self) -> mujoco.MjSpec:
-        """The scene."""
+        """Return the scene as an uncompiled `MjSpec`."""
 
     @abc.abstractmethod
     def reset(self, world: World, key: jax.Array) -> World:
-        """Draw a start state, and set all memory that the episode will use."""
+        """Return the world in a random start state, with all memory that the episode uses."""
 
     @abc.abstractmethod
     def observe(self, world: World, key: jax.Array) -> dict[str, Terms]:
-        """Groups of named terms. By default the networks read "actor" and, if given, "critic"."""
+        """Return the observation, as groups of named terms.
+
+        By default, the actor reads the group "actor". The critic reads "critic" if there is such a
+        group, and otherwise "actor".
+        """
 
     @abc.abstractmethod
     def reward(self, world: World, action: jax.Array) -> Terms:
-        """Named scalars, whose sum is the reward."""
+        """Return the reward terms: named scalars whose sum is the step's reward."""
 
     def randomize(self, key: jax.Array) -> Terms:
-        """New values for whole `MjModel` fields, such as "body_mass", drawn for each episode."""
+        """Draw an episode's values for whole `MjModel` fields, such as "body_mass", by name."""
         return {}
 
     def act(self, world: World, action: jax.Array, key: jax.Array) -> World:
-        """Set `ctrl` from an action in [-1, 1]."""
+        """Return the world with `ctrl` set from an action in [-1, 1]."""
         return world.replace(ctrl=self.actions.offset + self.actions.scale * action)
 
     def check_endings(self, world: World) -> dict[str, jax.Array]:
-        """Whether each cause ends the episode here. Every cause but "success" is a failure."""
+        """Return whether each named cause ends the episode. All but "success" are failures."""
         return {}
 
     def failed(self, world: World) -> jax.Array | bool:
-        """Whether the episode ends in failure. Override this for a task with one nameless cause."""
+        """Return whether the episode ends in failure. Override this for a single unnamed cause."""
         causes = [ends for name, ends in self.check_endings(world).items() if name != "success"]
         return functools.reduce(jnp.logical_or, causes, False)  # type: ignore[arg-type]
 
     def measure(self, world: World) -> dict[str, jax.Array | tuple[jax.Array, jax.Array]]:
-        """Named scalars that evaluation averages over steps. A pair is (value, weight)."""
+        """Return named scalars for evaluation to average over steps. A pair is (value, weight)."""
         return {}
 
     def update(self, world: World, key: jax.Array) -> World:
-        """What happens between steps: new goals, pushes, bookkeeping."""
+        """Return the world after the changes between steps, such as new goals and pushes."""
         return world
 
     @functools.cached_property
     def actions(self) -> Actions:
-        """By default, one action spans each actuator's control range."""
+        """The commands that actions stand for. By default, each spans an actuator's range."""
         model = self.model
         low, high = np.where(
             model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, [-1, 1]
@@ -142,7 +154,7 @@ class Task(abc.ABC):
 
     @functools.cached_property
     def model(self) -> mujoco.MjModel:
-        """The scene. With no camera in use, it lacks the geoms that are only for looking at."""
+        """The compiled scene. Purely visual geoms are left out unless a camera is in use."""
         spec = self.build()
         require(
             isinstance(spec, mujoco.MjSpec), f"it must return an MjSpec, not {type(spec).__name__}."
@@ -161,6 +173,7 @@ class Task(abc.ABC):
 
     @property
     def substeps(self) -> int:
+        """The number of physics steps in one control step."""
         timestep = self.model.opt.timestep
         count = round(self.control_dt / timestep)
         require(
@@ -173,50 +186,58 @@ class Task(abc.ABC):
     # The optional parts. Their names are long so as not to collide with a task's own options.
 
     def declare_recipes(self) -> dict[str, Recipe]:
-        """The tuned defaults, by algorithm. TQC uses SAC's unless it has its own."""
+        """Return the tuned defaults by algorithm. TQC uses SAC's recipe unless it has its own."""
         return {"ppo": Recipe(2_000_000), "sac": Recipe(250_000)}
 
     def declare_curricula(self) -> Mapping[str, Curriculum | WorldCurriculum]:
+        """Return the task's curricula by name. A world has their states in `world.curriculum`."""
         return {}
 
     def declare_symmetry(self) -> Symmetry | None:
+        """Return the task's left-right symmetry, or None if the task has none."""
         return None
 
     def declare_controller(self, act: Act) -> Controller | None:
-        """What to export, where that is more than the map from observation to action."""
+        """Return the controller to export, or None to export only the policy.
+
+        Args:
+            act: The policy, as a function from flat observation groups to an action in [-1, 1].
+        """
         return None
 
     def declare_files(self) -> dict[str, str | Path | KeptFile]:
-        """Files or folders for a run to keep, each under the name of the option that points to it.
+        """Return the files or folders for a run to keep, by the names of their options.
 
-        When the run is opened, that option points to the run's copy.
+        When the run is opened, each of those options points to the run's copy.
         """
         return {}
 
     def declare_steering(self) -> Steering | None:
+        """Return how a joystick steers the task in `surefoot play`, or None for no steering."""
         return None
 
     def draw_markers(self, world: World) -> jax.Array:
-        """Line segments for videos and the viewer to show, as (segments, 2, 3)."""
+        """Return line segments for videos and the viewer to show, as (segments, 2, 3)."""
         return jnp.zeros((0, 2, 3))
 
     def draw_ghost(self, world: World) -> jax.Array | None:
-        """The `qpos` of a pale copy of the robot, for videos and the viewer to show."""
+        """Return the `qpos` of a pale copy of the robot for videos and the viewer, or None."""
         return None
 
     def declare_video_seconds(self) -> float | None:
-        """How long its videos last, where the usual length does not suit."""
+        """Return the default length of the task's videos in s, or None for the usual length."""
         return None
 
     def adapted_for_video(self) -> Self:
+        """Return the variant of the task to film, such as one with a fixed tour of commands."""
         return self
 
     def adapted_for_play(self) -> Self:
-        """The task with nothing left to chance that a person is to decide."""
+        """Return the variant of the task for live play, such as one without random commands."""
         return self
 
     def find_warnings(self) -> Iterator[str]:
-        """Sentences to show before training starts."""
+        """Yield warnings to show before training starts, as whole sentences."""
         yield from ()
 
     def __post_init__(self) -> None:

@@ -49,9 +49,9 @@ class Terrain:
     """Stairs, slopes, boxes and uneven paving, in levels of difficulty."""
 
     kinds: tuple[str, ...] = ()
-    """Those in use, of flat, stairs_up, stairs_down, slopes, boxes and noise, or all."""
+    """The kinds in use: any of flat, stairs_up, stairs_down, slopes, boxes and noise, or all."""
     levels: int = 10
-    """Evenly spaced, up to each kind's height."""
+    """The number of levels of difficulty, evenly spaced up to each kind's height."""
     first_level: int = 0
     """The level on which every world begins its training, counted from 0."""
     flat: Flat = dataclasses.field(default_factory=Flat)
@@ -77,7 +77,7 @@ class Terrain:
         return {name: kind for name, kind in known.items() if {name, "all"} & chosen}
 
     def kind(self, name: str) -> tuple[str, TerrainKind]:
-        """Its field's name and its settings, whether or not it is in use."""
+        """Return a kind's field name and its settings, whether or not the kind is in use."""
         known, own = self._known, _as_field(name)
         require(own != "all", f"Name one kind of terrain, of {', '.join(known)}.")
         if own not in known:
@@ -85,14 +85,24 @@ class Terrain:
         return own, known[own]
 
     def one_tile(self, kind: str, height: float | None = None) -> Self:
-        """That kind alone, at one level. By default, this is 60% as high as the hardest."""
+        """Return a terrain with only one kind, at one level.
+
+        Args:
+            kind: The name of the kind.
+            height: The height of the level, in m. The default is 60% of the hardest level's.
+        """
         name, own = self.kind(kind)
         lowered = dataclasses.replace(own, height=0.6 * own.height if height is None else height)
         changes: dict[str, Any] = {"kinds": (name,), "levels": 1, "first_level": 0, name: lowered}
         return dataclasses.replace(self, **changes)
 
     def add_to(self, spec: mujoco.MjSpec, floor: mujoco.MjsGeom) -> None:
-        """Build it on a level floor at z = 0. Its blocks touch whatever the floor touches."""
+        """Add the terrain's blocks to a scene.
+
+        Args:
+            spec: The scene.
+            floor: A level floor at z = 0. The blocks collide with whatever the floor collides with.
+        """
         pairs = [pair for pair in spec.pairs if floor.name in (pair.geomname1, pair.geomname2)]
         for tile, blocks in self._blocks.items():
             for index, block in enumerate(blocks):
@@ -118,10 +128,11 @@ class Terrain:
             rule_out(spec, "mjx", "it would test every link against every block of the terrain")
 
     def own_geoms(self, model: mujoco.MjModel) -> list[int]:
+        """Return the ids of the terrain's geoms in a compiled scene."""
         return [g for g in range(model.ngeom) if model.geom(g).name.startswith("terrain/")]
 
     def height(self, points: ArrayLike) -> jax.Array:
-        """The z of the ground at each point of (..., 2) or (..., 3)."""
+        """Return the z of the ground at each point of (..., 2) or (..., 3)."""
         owners, planes = self._tables
         place = jnp.asarray(points)[..., :2] + _TILE * np.array(self._grid, np.float32) / 2
         # The cells at the rim are bare floor, and stand for all that lies outside.
@@ -134,7 +145,10 @@ class Terrain:
     # Courses. A task keeps one in `world.memory["course"]`.
 
     def begin_course(self, world: World, key: jax.Array, longest: ArrayLike = math.inf) -> World:
-        """Draw a course at this world's level, and remember it."""
+        """Draw a course at the world's level, and store it in `world.memory["course"]`.
+
+        The course is at most `longest` m long. `draw_course` describes its content.
+        """
         return world.remember(
             course=self.draw_course(key, world.curriculum.get("terrain"), longest)
         )
@@ -142,10 +156,16 @@ class Terrain:
     def draw_course(
         self, key: jax.Array, levels: dict[str, Any] | None = None, longest: ArrayLike = math.inf
     ) -> dict[str, Any]:
-        """A kind, and a way between the edge and the middle of its tile, of `longest` m at most.
+        """Draw a course: a kind of terrain, and a path between a tile's edge and its middle.
 
-        The course has its `start` and `goal` as (x, y), its `kind` and `level` as numbers, and
-        whether it is `crossed`. Without a level for each kind, it is on any.
+        Args:
+            key: A JAX random key.
+            levels: The level reached on each kind, by name. With None, the level is random.
+            longest: The greatest length of the course, in m.
+
+        Returns:
+            A dict with `start` and `goal` as (x, y), `kind` and `level` as numbers, and the flag
+                `crossed`.
         """
         kinds = list(self.in_use.values())
         draws = uniforms(key, kind=(0, 1), level=(0, 1), way=(0, 1), side=(0, 1), aside=(-1, 1))
@@ -165,13 +185,18 @@ class Terrain:
         return {"kind": kind, "level": level, "start": start, "goal": goal, "crossed": False}
 
     def follow_course(self, world: World, position: jax.Array) -> World:
-        """Note whether the robot, which is now at this position, has reached its goal."""
+        """Return the world with its course marked as crossed if `position` is at the goal."""
         course = world.memory["course"]
         arrived = jnp.linalg.norm(position[:2] - course["goal"]) < ARRIVAL
         return world.remember(course=course | {"crossed": course["crossed"] | arrived})
 
     def measures(self, world: World, ended: jax.Array) -> dict[str, tuple[jax.Array, jax.Array]]:
-        """For each kind with anything to cross, the share of its episodes that got there."""
+        """Return the share of episodes that crossed each kind with blocks, for `Task.measure`.
+
+        Args:
+            world: A world that has a course.
+            ended: Whether the episode ends at this step.
+        """
         course = world.memory["course"]
         return {
             f"crossed/{name}": (course["crossed"], ended & (course["kind"] == index))
@@ -179,9 +204,10 @@ class Terrain:
         }
 
     def curriculum(self) -> WorldCurriculum:
-        """Declare it as "terrain". A world goes up a level on a kind that it crosses, or else down.
+        """Return the curriculum of levels, which a task must declare under the name "terrain".
 
-        Above the hardest level, as in evaluations, each episode is on any level.
+        A world goes up a level on a kind that it crosses, and otherwise down a level. Above the
+        hardest level, as in evaluations, each episode is on a random level.
         """
 
         def update(levels: dict[str, jax.Array], world: World) -> dict[str, jax.Array]:
@@ -196,7 +222,7 @@ class Terrain:
         return WorldCurriculum(start=start, final=final, update=update)
 
     def has_obstacles(self, world: World) -> jax.Array:
-        """Whether this world's course is on any kind but a level floor."""
+        """Return whether the world's course is on a kind that has blocks."""
         return jnp.isin(world.memory["course"]["kind"], np.array([*self.to_cross.values()], int))
 
     @property
@@ -214,7 +240,7 @@ class Terrain:
 
     @functools.cached_property
     def to_cross(self) -> dict[str, int]:
-        """The kinds in use that have any blocks, and their numbers."""
+        """The index in `in_use` of each kind that has blocks, by name."""
         return {name: index for index, name in enumerate(self.in_use) if self._blocks[index, 0]}
 
     @functools.cached_property

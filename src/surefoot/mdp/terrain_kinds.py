@@ -17,27 +17,27 @@ CELL = 0.025
 
 
 class Block(NamedTuple):
-    """A box, given by its top face. It reaches down into the floor.
-
-    Args:
-        top: The middle of that face, from the middle of the tile, in m.
-        size: Its length along x and its width along y.
-        angles: Its roll, pitch and yaw, in rad.
-    """
+    """A box of terrain, described by its top face. The box reaches down into the floor."""
 
     top: tuple[float, float, float]
+    """The centre of the top face, relative to the middle of the tile, in m."""
     size: tuple[float, float]
+    """The length along x and the width along y, in m."""
     angles: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    """The roll, pitch and yaw, in rad."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TerrainKind(abc.ABC):
-    """Extend this for a kind of your own, and add it as a field of your own `Terrain`."""
+    """The base class of the kinds of terrain. A kind builds square tiles out of blocks.
+
+    To add a kind, extend this class and make the kind a field of your own subclass of `Terrain`.
+    """
 
     share: float = 1.0
     """How often an episode starts on this kind, beside the others' shares."""
     height: float = 0.1
-    """Of the hardest level, in m."""
+    """The height of the hardest level, in m."""
 
     sides: ClassVar[int] = 4
     """From how many sides the tile can be entered: 4, or 2 for along x alone."""
@@ -46,7 +46,12 @@ class TerrainKind(abc.ABC):
 
     @abc.abstractmethod
     def blocks(self, height: float, rng: np.random.RandomState) -> Iterable[Block]:
-        """The tile of the level that has this height. It lies within 2.6 m of its middle."""
+        """Return the blocks of one tile, which must lie within 2.6 m of its middle in x and y.
+
+        Args:
+            height: The height of the tile's level, in m.
+            rng: A generator with a fixed seed, so that every run builds the same terrain.
+        """
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -59,7 +64,7 @@ class Flat(TerrainKind):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class StairsUp(TerrainKind):
-    """A pyramid of six steps, from its foot to its top."""
+    """A pyramid of six steps, which the robot climbs from the foot to the top."""
 
     share: float = 4.0
     """How often an episode starts on this kind, beside the others' shares."""
@@ -86,7 +91,7 @@ class StairsUp(TerrainKind):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class StairsDown(StairsUp):
-    """A pyramid of six steps, from its top to its foot."""
+    """A pyramid of six steps, which the robot descends from the top to the foot."""
 
     share: float = 2.0
     """How often an episode starts on this kind, beside the others' shares."""
@@ -114,10 +119,10 @@ class Slopes(TerrainKind):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Boxes(TerrainKind):
-    """Boxes of any size, strewn about."""
+    """Ten boxes of random sizes, scattered over the tile."""
 
     height: float = 0.16
-    """Of the tallest boxes at the hardest level, in m."""
+    """The height of the tallest boxes at the hardest level, in m."""
 
     def blocks(self, height: float, rng: np.random.RandomState) -> Iterator[Block]:
         for _ in range(10):

@@ -14,18 +14,21 @@ from surefoot.sim.engines.engine import INPUT_FIELDS, STATE_FIELDS, Fields
 
 
 class World(eqx.Module):
-    """An immutable `MjData`, with the task's memory beside it.
+    """One simulated world, as an immutable `MjData` together with the task's memory.
 
-    Read it as in MuJoCo: `world.qpos`, `world.joint("hinge").qvel`, `world.site("tip").xpos`.
-    The methods that change something return a new world.
+    Read a world as in MuJoCo: `world.qpos`, `world.joint("hinge").qvel`, `world.site("tip").xpos`.
+    A method that changes something returns a new world, as does
+    `world.joint("hinge").set(qpos=0.1)`.
     """
 
     model: mujoco.MjModel = eqx.field(static=True)
+    """The compiled scene, which all worlds share. Randomized values are in `parameters`."""
     data: Fields
+    """The `MjData` fields by name. Each field is also an attribute of the world."""
     parameters: Fields
     """The model fields that `Task.randomize` drew for this episode."""
     memory: dict[str, Any]
-    """What the task keeps between steps. Every episode starts with none."""
+    """The values that `remember` stored. Every episode starts with an empty memory."""
     step: jax.Array
     """Control steps taken in this episode."""
     curriculum: dict[str, Any] = eqx.field(default_factory=dict)
@@ -49,39 +52,39 @@ class World(eqx.Module):
         return self.data[name]
 
     def joint(self, name: str) -> "Element":
-        """Has `qpos` and `qvel`."""
+        """Return the named joint, which has `qpos` and `qvel`."""
         joint = self._id("joint", name)
         return Element(self, "", _span(self.model.jnt_dofadr, joint, self.model.nv), joint)
 
     def body(self, name: str) -> "Element":
-        """Has `xpos`, `xquat`, `xmat` and MuJoCo's other per-body fields."""
+        """Return the named body, which has `xpos`, `xquat`, `xmat` and other per-body fields."""
         return Element(self, "", self._id("body", name))
 
     def site(self, name: str) -> "Element":
-        """Has `xpos` and `xmat`."""
+        """Return the named site, which has `xpos` and `xmat`."""
         return Element(self, "site_", self._id("site", name))
 
     def geom(self, name: str) -> "Element":
-        """Has `xpos` and `xmat`."""
+        """Return the named geom, which has `xpos` and `xmat`."""
         return Element(self, "geom_", self._id("geom", name))
 
     def sensor(self, name: str) -> "Element":
-        """Has `data`."""
+        """Return the named MuJoCo sensor, which has `data`."""
         index = _span(self.model.sensor_adr, self._id("sensor", name), self.model.nsensordata)
         return Element(self, "sensor", index)
 
     def mocap(self, name: str) -> "Element":
-        """Has `pos` and `quat`."""
+        """Return the named mocap body, which has `pos` and `quat`."""
         index = int(self.model.body_mocapid[self._id("body", name)])
         require(index >= 0, f"The body {name!r} is not a mocap body.")
         return Element(self, "mocap_", index)
 
     def equality(self, name: str) -> "Element":
-        """Has `active`, which is 1 or 0."""
+        """Return the named equality constraint, whose `active` is 1 or 0."""
         return Element(self, "eq_", self._id("equality", name))
 
     def replace(self, **state: ArrayLike) -> Self:
-        """Set whole fields of the state, such as `qpos`, `qvel` or `ctrl`.
+        """Return the world with new values for whole fields, such as `qpos`, `qvel` or `ctrl`.
 
         `ctrl` may have one row for each substep.
         """
@@ -101,7 +104,7 @@ class World(eqx.Module):
         return dataclasses.replace(self, data=data)
 
     def remember(self, **values: Any) -> Self:
-        """Store arrays, or pytrees of arrays, in `memory`."""
+        """Return the world with these arrays, or pytrees of arrays, stored in `memory`."""
         # Naming the dtype drops JAX's weak typing, which would compile the program twice.
         strong = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), values)
         return dataclasses.replace(self, memory=self.memory | strong)

@@ -47,21 +47,27 @@ def deploy_policy(
     keyboard: bool = True,
     quiet: bool = False,
 ) -> Path:
-    """Drive a robot with a policy until the stop button is pressed, and return the log's directory.
+    """Drive a robot with an exported policy until the stop button is pressed.
 
-    Any other stop damps the motors too, and then raises SurefootError, or whatever went wrong.
+    Call this function from the main thread. Any other stop also damps the motors, and then raises
+    `SurefootError` or the exception that caused the stop.
 
     Args:
-        policy: A run, or an ONNX file.
-        to: "unitree-go2", "unitree-g1", a `Robot`, or the name of one's class, as in "my.py:Dog".
+        policy: A `Run`, a run directory, or an ONNX file.
+        to: "unitree-go2", "unitree-g1", a `Robot`, or a `Robot` subclass named as in "my.py:Dog".
         interface: The network interface that leads to a Unitree robot.
-        domain: Its DDS domain. By default 0, and 1 with `sim`.
-        sim: Start a simulated Unitree robot on loopback, and drive that.
-        release: End the Unitree robot's own controller, which drops a robot that stands.
-        deadline: How late a command may be, and how old a reading, in s.
-        max_tilt: In degrees. By default 50, plus the most that the policy's clip tilts.
-        log: A new directory. By default it is in `deployments`, beside the policy.
-        keyboard: Take keys from the standard input.
+        domain: The Unitree robot's DDS domain. The default is 0, or 1 with `sim`.
+        sim: Whether to start a simulated Unitree robot on loopback, and drive that robot.
+        release: Whether to end the Unitree robot's own controller. A standing robot then drops.
+        deadline: How late a command may be, and how old a reading may be, in s.
+        max_tilt: The tilt at which the robot is stopped, in degrees. The default is 50, plus the
+            largest tilt in the policy's motion clip.
+        log: A new directory for the log. The default is under `deployments`, beside the policy.
+        keyboard: Whether to read keys from the standard input.
+        quiet: Whether to hide the prompts and the warnings.
+
+    Returns:
+        The directory of the log.
     """
     require(
         threading.current_thread() is threading.main_thread(),

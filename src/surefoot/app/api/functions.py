@@ -55,23 +55,33 @@ def train(
     on_progress: Callable[[Progress], None] | None = None,
     quiet: bool = False,
 ) -> Run:
-    """Train a policy in a supervised process, and export the best one.
+    """Train a policy in a supervised process, and export the best policy as policy.onnx.
 
     Args:
         task: A built-in name, "gym:ID", "playground:NAME", "my_file.py:MyTask", a `Task` class or
-            instance, or a Playground or Brax environment's class.
-        algo: "ppo", "sac", "tqc" or "distill" for the task's tuned settings, or settings of your
-            own. By default PPO, or the algorithm of `init_from`, or with a teacher, distillation.
-        steps: By default, the task's own budget.
-        out: The run directory. By default, a new one under ./runs.
-        options: Any option by its dotted name, as in {"task.push_speed": 1.0}.
-        init_from: A run whose best weights, normalizers and curricula this one starts from.
-        teacher: A run whose best policy this one learns to imitate.
-        video: End the run with rollout.mp4.
+            instance, or the class of a Playground or Brax environment.
+        algo: "ppo", "sac", "tqc" or "distill", with the task's tuned settings, or a config such as
+            `PPOConfig` that replaces those settings. The default is PPO, or the algorithm of
+            `init_from`, or distillation if there is a `teacher`.
+        physics: The physics engine: "native", "mjx" or "warp". "auto" picks one that suits the
+            device and the task.
+        steps: The budget in environment steps, over all worlds. The default is the task's own.
+        seed: The random seed of the training.
+        out: The run directory. The default is a new directory under ./runs.
+        options: Any options by their dotted names, as in `{"task.push_speed": 1.0}`.
+        init_from: A run whose best weights, normalizers and curricula the new run starts from.
+        teacher: A run whose best policy the new policy learns to imitate.
+        video: Whether to film the policy at the end, as rollout.mp4.
         wandb: A Weights & Biases project to log to, as PROJECT or ENTITY/PROJECT.
-        cluster: The devices and hosts. By default every GPU, and every task of a SLURM step.
-        on_progress: If it raises, the run checkpoints and stops, and the exception propagates.
-        quiet: Show only warnings.
+        cluster: The devices and hosts. The default is every GPU, and every task of a SLURM step.
+        guard: The timeouts and the restart limit of the supervised process.
+        on_progress: A callback that gets a `Progress` after each update and each change of phase.
+            If the callback raises, the run saves a checkpoint and stops, and the exception
+            propagates.
+        quiet: Whether to hide the progress, and show only warnings.
+
+    Returns:
+        The finished run.
     """
     chosen = chosen_options(algo, options, physics=physics, steps=steps, seed=seed, video=video)
     if teacher := teacher or convert("teacher", chosen.get("teacher"), str | None):
@@ -127,10 +137,23 @@ def resume(
     """Continue a run from its last checkpoint.
 
     Args:
-        steps: A new total, counted from the run's start.
-        video: End with a new rollout.mp4, unless the run began without one.
-        task: The task's class, if it was defined in a notebook or a script.
-        no_code: Refuse a run that would execute Python code of its own.
+        run: A `Run`, or the path of a run directory.
+        steps: A new total budget, counted from the start of the run.
+        physics: A physics engine to use in place of the run's own.
+        contact_room: A new scale for the warp engine's contact buffers.
+        graph_mode: A new way for the warp engine to record its CUDA graph.
+        video: Whether to film a new rollout.mp4 at the end. A run that began with `video=False` is
+            not filmed.
+        wandb: A Weights & Biases project to log to, as PROJECT or ENTITY/PROJECT.
+        task: The task's class, if the class was defined in a notebook or a script.
+        no_code: Whether to refuse a run that would execute Python code of its own.
+        cluster: The devices and hosts, which may differ from those that the run began with.
+        guard: The timeouts and the restart limit of the supervised process.
+        on_progress: A callback that gets a `Progress`, as for `train`.
+        quiet: Whether to hide the progress, and show only warnings.
+
+    Returns:
+        The finished run.
     """
     run = open_run(run, task)
     announce_code(run._directory, no_code=no_code)
@@ -171,12 +194,23 @@ def evaluate(
     guard: Guard | None = None,
     quiet: bool = False,
 ) -> dict[str, float]:
-    """Score a run's policy: return_mean, return_std, episodes and the task's own measures.
+    """Score a run's policy on a batch of episodes.
 
     Args:
-        seed: Picks other episodes than those on which the policy was chosen as the best.
-        checkpoint: "best", or "last" for the policy of the newest checkpoint.
-        options: Other options for the task, as in {"task.push_speed": 3.0}.
+        run: A `Run`, or the path of a run directory.
+        episodes: The number of episodes. The default is the run's `evaluation.episodes`.
+        seed: The seed that picks the episodes. The default is the run's `evaluation.seed`, which
+            gives the episodes on which the best policy was chosen.
+        physics: The physics engine to evaluate on.
+        checkpoint: "best" for the best policy, or "last" for the policy of the newest checkpoint.
+        options: Changes to the task's options, as in `{"task.push_speed": 3.0}`.
+        task: The task's class, if the class was defined in a notebook or a script.
+        no_code: Whether to refuse a run that would execute Python code of its own.
+        guard: The timeouts and the restart limit of the supervised process.
+        quiet: Whether to hide the progress, and show only warnings.
+
+    Returns:
+        The scores by name, with `return_mean`, `return_std`, `episodes` and the task's measures.
     """
     run = open_run(run, task)
     announce_code(run._directory, no_code=no_code)
@@ -199,9 +233,18 @@ def export(
     no_code: bool = False,
     guard: Guard | None = None,
 ) -> Path:
-    """Write a run's best policy as policy.onnx, or its last as policy-last.onnx.
+    """Write a run's policy as an ONNX file in the run directory.
 
-    Returns the file's path.
+    Args:
+        run: A `Run`, or the path of a run directory.
+        checkpoint: "best" writes the best policy as policy.onnx. "last" writes the policy of the
+            newest checkpoint as policy-last.onnx.
+        task: The task's class, if the class was defined in a notebook or a script.
+        no_code: Whether to refuse a run that would execute Python code of its own.
+        guard: The timeouts and the restart limit of the supervised process.
+
+    Returns:
+        The path of the ONNX file.
     """
     run, checkpoint = open_run(run, task), checked(checkpoint)
     announce_code(run._directory, no_code=no_code)

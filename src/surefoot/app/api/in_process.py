@@ -30,14 +30,16 @@ def load(
     options: Mapping[str, Any] | None = None,
     config_overrides: Mapping[str, Any] | None = None,
 ) -> Env:
-    """A batch of worlds in this process, with `reset` and `step` that can be jitted.
+    """Make a batched environment in this process, whose `reset` and `step` can be jitted.
 
     Args:
-        worlds: By default 1, or the batch size that `config_overrides` gives the renderer.
-        physics: On a CPU, "auto" leaves a Playground or Brax environment on "mjx", through which
-            JAX can differentiate. "native" is faster.
-        options: As for `train`, as in {"task.push_speed": 1.0}.
-        config_overrides: Settings in MuJoCo Playground's words, as in {"ctrl_dt": 0.04}.
+        task: Any task that `train` takes.
+        worlds: The number of parallel worlds. The default is 1, or the batch size that
+            `config_overrides` gives the renderer.
+        physics: The physics engine, as for `train`. On a CPU, "auto" leaves a Playground or Brax
+            environment on "mjx", which JAX can differentiate through, although "native" is faster.
+        options: Options by their dotted names, as in `{"task.push_speed": 1.0}`.
+        config_overrides: Settings under MuJoCo Playground's names, as in `{"ctrl_dt": 0.04}`.
     """
     theirs: dict[str, Any] = {}
     if config_overrides:
@@ -59,9 +61,13 @@ def export_policy(
     """Write a policy that you trained yourself as an ONNX file, with the task's whole controller.
 
     Args:
-        env: What `load` returned.
-        policy: A JAX function from that environment's observation to its action, both batched. It
-            may read "actor", and "mirrored" or "pixels" where there is one.
+        env: The environment that `load` returned.
+        policy: A JAX function from that environment's observation to its action, both batched. The
+            function may read the group "actor", and "mirrored" or "pixels" if the task has them.
+        out: The file to write.
+
+    Returns:
+        The path of the ONNX file.
     """
     from surefoot.deploy.own_policy import export_function  # ONNX is slow to import
 
@@ -70,7 +76,7 @@ def export_policy(
 
 
 def list_tasks() -> dict[str, str]:
-    """The built-in tasks' names, each with a line about it."""
+    """Return a one-line description of each built-in task, by the task's name."""
     return {
         name: (inspect.getdoc(task) or "").partition("\n")[0] for name, task in BUILT_IN.items()
     }

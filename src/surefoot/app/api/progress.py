@@ -12,19 +12,22 @@ _RATE_WINDOW = 200
 
 @dataclasses.dataclass(frozen=True)
 class Progress:
-    """What `on_progress` is given, after each update and at each change of phase."""
+    """The state of a training, which `on_progress` gets after each update and change of phase."""
 
     phase: str = "starting"
     """One of starting, compiling, training, evaluating and exporting."""
     step: int = 0
+    """The environment steps taken so far, over all worlds."""
     steps: int = 0
-    """The run's budget; 0 until the first update."""
+    """The run's budget in steps. The value is 0 until the first update."""
     steps_per_second: float | None = None
+    """The rate over the recent updates, or None until there are two updates."""
     metrics: Mapping[str, float] = dataclasses.field(default_factory=dict)
     """The latest value of everything in `metrics.jsonl`."""
 
     @property
     def seconds_left(self) -> float | None:
+        """The estimated time until the budget is spent, or None while the rate is unknown."""
         if not self.steps_per_second:
             return None
         return max(0, self.steps - self.step) / self.steps_per_second

@@ -29,13 +29,17 @@ def inspect(
     guard: Guard | None = None,
     quiet: bool = False,
 ) -> dict[str, Any]:
-    """Work out how a robot is to walk, draw it, and write a sheet for corrections.
-
-    Returns `findings`, each with what, found and why, and the paths of the `sheet` and the `image`.
+    """Infer a legged robot's walking setup from its model, and write a sheet for corrections.
 
     Args:
-        robot: MJCF, URDF, "menagerie:NAME", or a robot sheet.
-        out: The directory for the two files.
+        robot: An MJCF or URDF file, "menagerie:NAME", or a robot sheet.
+        out: The directory for the sheet and for an image of the standing robot.
+        guard: The timeouts and the restart limit of the supervised process.
+        quiet: Whether to hide the progress, and show only warnings.
+
+    Returns:
+        A dict with the paths of the `sheet` and the `image`, and a list of `findings`. Each finding
+            has the keys `what`, `found` and `why`.
     """
     arguments = {"robot": os.fspath(robot), "out": Path(out)}
     return launch("robots.inspect", None, arguments, guard=guard, quiet=quiet)
@@ -51,16 +55,21 @@ def inspect_clip(
     guard: Guard | None = None,
     quiet: bool = False,
 ) -> dict[str, Any]:
-    """Read a motion clip as training would, film it, and find the frames that are flawed.
-
-    Returns its `frames`, `fps` and `seconds`, the `notes` on how it was read and mended, the path
-    of the `video`, and `findings`, each with what, frames, worst and frames_after_mending.
+    """Read a motion clip as training would, film the clip, and find its flawed frames.
 
     Args:
-        fps: The frame rate, for a file that does not say it.
-        robot: As for `inspect`. By default, the Unitree G1.
+        clip: A CSV file, or an npz file of mjlab, BeyondMimic or holosoma.
+        fps: The frame rate, for a file that does not state one.
+        robot: The robot, in any form that `inspect` takes. The default is the Unitree G1.
         out: The directory for the video.
-        seconds: How much of the clip the video shows at most. With 0, there is none.
+        seconds: The longest that the video may last. With 0, no video is made.
+        guard: The timeouts and the restart limit of the supervised process.
+        quiet: Whether to hide the progress, and show only warnings.
+
+    Returns:
+        A dict with the clip's `frames`, `fps` and `seconds`, the `notes` on how the clip was read
+            and repaired, the path of the `video`, and a list of `findings`. Each finding has the
+            keys `what`, `frames`, `worst` and `frames_after_mending`.
     """
     video = VideoConfig(Path(out, f"{Path(clip).stem}-clip.mp4"), seconds) if seconds else None
     arguments = {"clip": os.fspath(clip), "robot": robot and os.fspath(robot), "fps": fps}
@@ -79,15 +88,24 @@ def check(
     guard: Guard | None = None,
     quiet: bool = False,
 ) -> list[dict[str, Any]]:
-    """Try an exported walking policy in plain MuJoCo, and return a row for each condition.
+    """Test an exported walking policy in plain MuJoCo, under a series of conditions.
 
     Args:
-        policy: A run, or an ONNX file.
-        robot: As for `inspect`. By default, the one that the run was given.
-        episodes: For each condition.
-        terrain: A kind, such as "stairs_up". The rows then say how many crossed it at each height.
-        height: One height for that terrain, in m, in place of four up to its hardest.
-        no_code: Execute none of the run's Python code, which a task's own sensors need.
+        policy: A `Run`, a run directory, or an ONNX file.
+        robot: The robot to test on, in any form that `inspect` takes. The default is the file that
+            the run was given, or else the model that the run trained on.
+        episodes: The number of episodes for each condition.
+        terrain: A kind of terrain, such as "stairs_up". The rows then say how many episodes crossed
+            the terrain at each height.
+        height: One height for that terrain, in m. The default is four heights up to the hardest.
+        task: The task's class, if the class was defined in a notebook or a script.
+        no_code: Whether to execute none of the run's Python code. A task's own sensors need that
+            code.
+        guard: The timeouts and the restart limit of the supervised process.
+        quiet: Whether to hide the progress, and show only warnings.
+
+    Returns:
+        A row of results for each condition, or for each height of the terrain.
     """
     require(0 < episodes <= _MOST_EPISODES, f"episodes must be from 1 to 1,000, not {episodes}.")
     if isinstance(policy, Run):

@@ -16,10 +16,11 @@ if TYPE_CHECKING:
 
 
 class Run:
-    """A finished, stopped or still running training.
+    """A run directory, opened for reading. The training may be finished, stopped or running.
 
     Args:
-        task: The task's class, if it was defined in a notebook or a script.
+        directory: The run directory.
+        task: The task's class, if the class was defined in a notebook or a script.
     """
 
     def __init__(self, directory: str | os.PathLike[str], *, task: TaskLike | None = None) -> None:
@@ -38,6 +39,7 @@ class Run:
 
     @property
     def path(self) -> Path:
+        """The run directory."""
         return self._directory.path
 
     @property
@@ -47,20 +49,21 @@ class Run:
 
     @property
     def incidents(self) -> list[Record]:
-        """The lines of `incidents.jsonl`."""
+        """The lines of `incidents.jsonl`, which records what went wrong and what was done."""
         return read_records(self._directory.incidents)
 
     @property
     def score(self) -> Record | None:
-        """What `evaluate` gives for the best policy on fresh episodes. None until the run ends."""
+        """The best policy's scores on fresh episodes, as from `evaluate`; None until the end."""
         return self._directory.read_score()
 
     @functools.cached_property
     def policy(self) -> Callable[..., Any]:
         """The best policy, as a JAX function from an `Env`'s observation to its action.
 
-        Unless the policy is symmetric or looks through cameras, the "actor" array alone will do.
-        One with a memory also takes that, or None at first, and returns (action, next memory).
+        The "actor" array alone is enough, unless the policy is symmetric or uses cameras. A policy
+        with a memory is called as `policy(observation, memory)`, with None as the first memory, and
+        returns `(action, next_memory)`.
         """
         from surefoot.app.api.in_process import best_policy
 

@@ -40,10 +40,17 @@ def train_seeds(
 ) -> list[Run]:
     """Train with each seed in turn, into OUT/seed-N, and compare the runs in OUT/report.html.
 
-    The same call again goes on where an interrupted one stopped.
+    After an interruption, the same call continues where the training stopped.
 
     Args:
-        arguments: Any others of `train`.
+        task: Any task that `train` takes.
+        seeds: From 1 to 100 different seeds.
+        out: The directory for all the runs. The default is a new directory under ./runs.
+        options: Options by their dotted names, as for `train`.
+        **arguments: Any other arguments of `train`, except `seed`.
+
+    Returns:
+        The finished run of each seed.
     """
     seeds = [convert("Each seed", seed, int) for seed in seeds]
     require(

@@ -51,18 +51,30 @@ def play(
     guard: Guard | None = None,
     quiet: bool = False,
 ) -> Path | None:
-    """Steer a run's policy in a viewer, or film it and return the video's path.
+    """Steer a run's policy in a live viewer, or film the policy.
 
     Args:
-        video: An .mp4 or .gif file. `seconds`, `size`, `camera` and `renderer` are for this.
-        seconds: By default one episode, and at most 6 s. A failure ends the video early.
-        seed: Picks the episode.
-        terrain: A kind to put a walking robot on, such as "stairs_up".
-        height: Of that terrain, in m. By default, 60% of its hardest.
-        renderer: "auto" is "opengl" where that works and is not slow, and otherwise "jax".
-        viewer: "auto" is "desktop" where a window can be opened, and otherwise "browser".
-        port: The browser's, on loopback. 0 is the first free one from 8080.
-        checkpoint: "best", or "last" for the policy of the newest checkpoint.
+        run: A `Run`, or the path of a run directory.
+        video: An .mp4 or .gif file to write in place of opening a viewer. `seconds`, `size`,
+            `camera` and `renderer` apply only to a video.
+        seconds: The length of the video. The default is one episode of at most 6 s, unless the task
+            declares another length. A failure ends the video early.
+        size: The width and height of the video, in pixels.
+        camera: The name of one of the model's cameras. Every scene has "overview".
+        seed: The seed that picks the episode.
+        terrain: A kind of terrain to put a walking robot on, such as "stairs_up".
+        height: The height of that terrain, in m. The default is 60% of the hardest level's.
+        renderer: "opengl" or "jax". "auto" picks OpenGL where OpenGL works and is not slow.
+        viewer: "desktop" or "browser". "auto" picks the desktop where a window can be opened.
+        port: The browser viewer's port, on loopback. 0 picks the first free port from 8080.
+        checkpoint: "best" for the best policy, or "last" for the policy of the newest checkpoint.
+        task: The task's class, if the class was defined in a notebook or a script.
+        no_code: Whether to refuse a run that would execute Python code of its own.
+        guard: The timeouts and the restart limit of the supervised process.
+        quiet: Whether to hide the progress, and show only warnings.
+
+    Returns:
+        The path of the video, or None after live play.
     """
     run = open_run(run, task)
     announce_code(run._directory, no_code=no_code)
@@ -85,10 +97,16 @@ def play(
 
 
 def report(*runs: Location, out: str | os.PathLike[str] | None = None) -> Path:
-    """Write one self-contained page about some runs or one deployment, and return its path.
+    """Write a self-contained HTML report on some runs, or on one deployment.
 
     Args:
-        out: By default the run's own report.html or, for several, comparison.html.
+        *runs: Up to 100 runs or run directories, or one directory of `train_seeds`, or the log
+            directory of one deployment.
+        out: The HTML file. The default is report.html in the given directory, or ./comparison.html
+            for several runs.
+
+    Returns:
+        The path of the report.
     """
     logs = [DeploymentLog(run) for run in runs if not isinstance(run, Run)]
     for log in logs:

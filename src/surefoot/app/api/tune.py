@@ -44,18 +44,30 @@ def tune(
     quiet: bool = False,
     **search: Any,
 ) -> Winner:
-    """Search for the best settings, or join or continue such a study.
+    """Search for the best hyperparameters of a task, or join or continue an existing study.
 
     Args:
-        steps: Each trial's budget. By default, the task's own.
-        seconds: A budget in time instead, which leaves out compiling and evaluating.
-        evaluations: How often each trial is judged.
-        space: A TOML file, or its content as a dict. By default, the algorithm's usual space.
-        out: The study's directory. By default, ./studies/STUDY_NAME.
-        options: As for `train`. These are the same in every trial.
-        defaults: Options that hold only where `options` and the search do not set them.
-        search: trials, jobs, threads, sampler, pruner, startup_trials, finalists, reruns, storage,
-            study_name and plots, as `surefoot tune --help` describes them.
+        task: Any task that `train` takes.
+        algo: The name of the algorithm to tune.
+        physics: The physics engine, as for `train`.
+        steps: Each trial's budget in steps. The default is the task's own.
+        seconds: Each trial's budget in time, in place of `steps`. Compiling and evaluating do not
+            count.
+        evaluations: How many times each trial is evaluated.
+        seed: The random seed of the search, and of every trial's training.
+        space: The search space, as a TOML file or as a dict with the same content. The default is
+            the algorithm's usual space.
+        out: The study's directory. The default is ./studies/STUDY_NAME.
+        options: Options by their dotted names, as for `train`, which are the same in every trial.
+        defaults: Options that apply only where neither `options` nor the search sets them.
+        guard: The timeouts and the restart limit of the supervised process.
+        quiet: Whether to hide the progress, and show only warnings.
+        **search: Any of `trials`, `jobs`, `threads`, `sampler`, `pruner`, `startup_trials`,
+            `finalists`, `reruns`, `storage`, `study_name` and `plots`, which `surefoot tune --help`
+            describes.
+
+    Returns:
+        The best settings, with their score.
     """
     config = override(StudyConfig(), search)
     given = chosen_options(algo, options, physics=physics, steps=steps, seed=seed)

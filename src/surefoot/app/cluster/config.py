@@ -15,13 +15,13 @@ class Cluster:
     """The devices and hosts among which the worlds are divided."""
 
     devices: int | None = None
-    """On each host. None means every GPU, or else one CPU device. More are virtual on a CPU."""
+    """Devices on each host. None means every GPU, or one CPU device. A CPU gets virtual ones."""
     coordinator: str | None = None
-    """NAME:PORT of host 0, which writes the run. Under SLURM, this and the next two are found."""
+    """NAME:PORT of host 0, which writes the run. SLURM supplies this, hosts and host."""
     hosts: int | None = None
     """How many processes train together. 1 keeps the tasks of a SLURM step apart."""
     host: int | None = None
-    """Which of them this is, counting from 0."""
+    """The number of this process among the hosts, counting from 0."""
     join_timeout: float = 300.0
     """Seconds to wait for the other hosts, at the start and after a restart."""
 

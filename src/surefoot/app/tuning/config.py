@@ -45,12 +45,13 @@ class StudyConfig:
 
 @dataclasses.dataclass(frozen=True)
 class Winner:
-    """The settings that won a study."""
+    """The best settings that `tune` found."""
 
     trial: int
+    """The number of the winning trial."""
     score: float
-    """Their mean return on new seeds, or the trial's own if there were none."""
+    """The mean return of the reruns on new seeds, or the trial's own return without reruns."""
     options: dict[str, Any]
-    """For `surefoot.train(task, options=...)`."""
+    """The settings by their dotted names, for `surefoot.train(task, options=...)`."""
     path: Path
-    """The same, as best.toml."""
+    """The file best.toml, which holds the same settings."""

@@ -15,32 +15,42 @@ _ARRAYS = "joint_pos", "joint_vel", "orientation", "gyro", "torque", "temperatur
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Remote:
-    """Which buttons of a remote control are down, and where its sticks are, from -1 to 1."""
+    """The state of a remote control: its pressed buttons, and its sticks from -1 to 1."""
 
     stand: bool = False
+    """The button that brings the robot to its standing pose."""
     start: bool = False
+    """The button that starts the policy."""
     stop: bool = False
+    """The button that damps the motors and ends the deployment."""
     forward: float = 0.0
+    """The stick that commands forward speed."""
     left: float = 0.0
+    """The stick that commands sideways speed, positive to the left."""
     turn_left: float = 0.0
+    """The stick that commands the turning rate, positive to the left."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Reading:
-    """What a robot's sensors last said, in SI units and in the order of its `joint_names`."""
+    """The latest values of a robot's sensors, in SI units and in the order of `joint_names`."""
 
     time: float
-    """When it arrived, by the robot's `now`. An old reading stops the robot."""
+    """When the reading arrived, by `Robot.now`. A reading that is too old stops the robot."""
     joint_pos: np.ndarray
+    """The position of each joint."""
     joint_vel: np.ndarray
+    """The velocity of each joint."""
     orientation: np.ndarray | None = None
-    """The IMU's, as a quaternion w x y z, in a world whose z points up."""
+    """The IMU's orientation, as a quaternion w x y z, in a world whose z points up."""
     gyro: np.ndarray | None = None
-    """In the IMU's frame."""
+    """The angular velocity, in the IMU's frame."""
     torque: np.ndarray | None = None
+    """The torque at each joint."""
     temperature: np.ndarray | None = None
-    """In °C, with one number or one row for each joint."""
+    """The motors' temperatures in °C, with one number or one row for each joint."""
     remote: Remote = Remote()
+    """The state of the remote control."""
     sensors: Mapping[str, ArrayLike] = dataclasses.field(default_factory=dict)
     """Any further inputs of the policy, such as `height_scan`, by name."""
 
@@ -52,54 +62,70 @@ class Reading:
 
 
 class MotorCommand(NamedTuple):
-    """Each motor is to apply `kp (target - q) - kd dq`."""
+    """A PD command for all motors. Each motor is to apply `kp (target - q) - kd dq`."""
 
     target: np.ndarray
+    """The target position of each joint, in the order of the robot's `joint_names`."""
     kp: np.ndarray
+    """The stiffness of each joint."""
     kd: np.ndarray
+    """The damping of each joint."""
 
 
 class Robot(abc.ABC):
-    """Subclass this to deploy on a robot of your own. Give `joint_names`, `read` and `send`."""
+    """The interface through which `deploy_policy` drives a robot.
+
+    To deploy on a robot of your own, write a subclass with `joint_names`, `read` and `send`.
+    """
 
     joint_names: Sequence[str]
-    """In the robot's own order. They must be those of the policy, which may have another."""
+    """The joints, in the robot's order. The policy must have the same names, in any order."""
     joint_limits: ArrayLike | None = None
-    """A low and a high for each joint. A policy with a wider range is for another robot."""
+    """Each joint's lowest and highest position. A policy with a wider range is refused."""
     imu_to_base: ArrayLike | None = None
     """A rotation matrix, if the IMU does not sit as it did in the policy's model."""
     rate: float = 500.0
-    """Commands a second."""
+    """The number of commands that are sent each second."""
     damping: ArrayLike = 3.0
     """The kd of a passive robot, in N m s/rad."""
     max_temperature: ArrayLike = 80.0
+    """The motor temperature at which the robot is stopped, in °C."""
     crouch: ArrayLike | None = None
-    """A pose to pass through on the way up."""
+    """Joint positions that the robot passes through while it stands up."""
     standing_gains: tuple[ArrayLike, ArrayLike] | None = None
     """The kp and kd until the policy starts, in place of the policy's own."""
 
     @abc.abstractmethod
     def read(self) -> Reading:
-        """The newest reading, at once. An exception stops the robot."""
+        """Return the newest reading without waiting. An exception stops the robot."""
 
     @abc.abstractmethod
     def send(self, command: MotorCommand) -> None:
-        """If the loop hangs, another thread calls this, to damp the motors."""
+        """Send a command to the motors.
+
+        If the control loop hangs, another thread calls this method to damp the motors.
+        """
 
     def open(self) -> None:  # noqa: B027
         """Connect, and wait for a first reading. Raise InputError if the robot is not free."""
 
     def take_over(self) -> None:  # noqa: B027
-        """Called once every check has passed, for what cannot be undone."""
+        """Take control of the robot, once every check has passed. Put irreversible steps here."""
 
     def close(self) -> None:  # noqa: B027
-        """Called last, even if `open` failed."""
+        """Disconnect. This method is called last, even if `open` failed."""
 
     def enter(self, phase: Phase) -> None:  # noqa: B027
-        """Told of each new phase, as for a lamp or a hoist."""
+        """React to a new phase of the deployment, for example with a lamp or a hoist.
+
+        Args:
+            phase: "passive", "ramping", "standing", "running" or "stopped".
+        """
 
     def now(self) -> float:
+        """Return the time on the control loop's clock, in s. The default is `time.monotonic`."""
         return time.monotonic()
 
     def wait_until(self, moment: float) -> None:
+        """Sleep until `now` reaches the given time."""
         time.sleep(max(0.0, moment - self.now()))

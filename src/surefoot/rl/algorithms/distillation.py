@@ -40,14 +40,14 @@ _OUTPUT_SCALE = 0.3
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DistillConfig(OnPolicyConfig):
-    """Distillation of a teacher's policy into a student that may see other things."""
+    """The settings for distilling a teacher's policy into a student that may see other things."""
 
     epochs: int = 1
     """Passes over each batch."""
     minibatches: int = 8
     """Gradient steps in each pass."""
     learning_rate: float = 2e-3
-    """Of Adam."""
+    """Adam's learning rate."""
     linear_decay: bool = True
     """Let the learning rate fall in a straight line to 0 at the run's end."""
     action_noise: float = 0.05

@@ -50,7 +50,7 @@ MIN_STD = 0.01
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PPOConfig(OnPolicyConfig):
-    """Proximal policy optimization."""
+    """The settings of proximal policy optimization (PPO)."""
 
     discount: float = 0.98
     """What a reward one step later is worth."""

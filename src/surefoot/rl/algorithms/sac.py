@@ -38,7 +38,7 @@ _LARGEST_GPU_REPLAY = 2_000_000
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SACConfig(LearnerConfig):
-    """Soft actor-critic."""
+    """The settings of soft actor-critic (SAC)."""
 
     worlds: int = 16
     """Worlds simulated side by side."""

@@ -14,7 +14,7 @@ from surefoot.rl.learner import Hyperparameters
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TQCConfig(SACConfig):
-    """Soft actor-critic with truncated quantile critics."""
+    """The settings of TQC, which is soft actor-critic with truncated quantile critics."""
 
     quantiles: int = 15
     """Quantiles of the return that each critic predicts."""

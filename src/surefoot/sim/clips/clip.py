@@ -17,18 +17,22 @@ TOP_SPEED = 20.0
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Clip:
+    """A motion clip: a legged robot's poses at a fixed frame rate. `read_clip` loads one."""
+
     qpos: np.ndarray
     """A row for each frame: the base's position, its quaternion as w x y z, and the joints."""
     fps: float
+    """The number of frames a second."""
     notes: tuple[str, ...] = ()
     """Sentences on how the file was understood, and what was mended."""
 
     @property
     def seconds(self) -> float:
+        """The time from the first frame to the last."""
         return (len(self.qpos) - 1) / self.fps
 
     def at(self, seconds: np.ndarray) -> np.ndarray:
-        """The poses at these times. Before and after the clip, its end poses are held."""
+        """Interpolate the poses at these times. Outside the clip, the nearest end pose is held."""
         frames = np.clip(seconds * self.fps, 0, len(self.qpos) - 1)
         first = np.minimum(frames.astype(int), len(self.qpos) - 2)
         before, after = self.qpos[first], self.qpos[first + 1]
@@ -39,6 +43,7 @@ class Clip:
         return poses
 
     def changed(self, qpos: np.ndarray, note: str = "") -> Self:
+        """Return a copy with other poses, and with `note` added to the notes."""
         return dataclasses.replace(self, qpos=qpos, notes=(*self.notes, *filter(None, [note])))
 
 

@@ -52,15 +52,25 @@ class Images(NamedTuple):
 
 
 class Renderer:
-    """Draws a model's cameras for a batch of worlds. Calling it is pure, and can be jitted.
+    """A ray tracer in JAX that draws a model's cameras for a batch of worlds.
+
+    Calling a renderer as `renderer(data, parameters)` is pure, and can be jitted. `data` is a dict
+    with each of `fields`. The optional `parameters` is a dict of the `MjModel` sizes, colours and
+    lights that differ between worlds. Every array has a leading world axis. The result has `rgb`,
+    `depth` and `segmentation`, each starting with the axes `(worlds, cameras, height, width)`.
 
     Args:
-        size: Width and height, in pixels.
-        samples: Rays along each side of a pixel. Above 1, colours are anti-aliased.
-        simplified: Draw each mesh as one fitted shape, and textures as checkers or plain colours.
+        model: The compiled scene.
+        cameras: The name of one of the model's cameras, or several names.
+        size: The width and height, in pixels.
+        shadows: Whether to draw shadows, which is slower.
+        samples: The number of rays along each side of a pixel. Above 1, colours are anti-aliased.
+        simplified: Whether to draw each mesh as one fitted shape, and textures as checkers or plain
+            colours.
     """
 
     fields = FIELDS
+    """The names of the `MjData` fields that an image depends on."""
 
     def __init__(
         self,

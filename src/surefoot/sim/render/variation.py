@@ -15,7 +15,7 @@ from surefoot.sim.render.materials import DEFAULT_RGBA
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Variation:
-    """How much each episode's look differs. Each number is the half-width of a uniform draw."""
+    """Visual randomization for each episode. Each number is the half-width of a uniform draw."""
 
     colours: float = 0.0
     """Added to the red, green and blue of each colour in the scene, which go from 0 to 1."""
@@ -36,7 +36,10 @@ class Variation:
     def apply(
         self, model: mujoco.MjModel, key: jax.Array, data: Fields, parameters: Fields
     ) -> tuple[Fields, Fields]:
-        """One world's inputs to the renderer, varied. The same key gives the same look."""
+        """Return one world's `data` and `parameters` for a `Renderer`, with a random look.
+
+        The same key gives the same look.
+        """
         data, parameters = dict(data), dict(parameters)
         keys = iter(jax.random.split(key, 5))
 

@@ -68,7 +68,16 @@ def add_camera(
     up: ArrayLike = (0, 0, 1),
     fovy: float = 45.0,
 ) -> mujoco.MjsCamera:
-    """Add a camera that looks at a point. All vectors are in the body's frame."""
+    """Add a camera that looks at a point, and return the camera.
+
+    Args:
+        body: The body that carries the camera. All vectors are in this body's frame.
+        name: The camera's name.
+        position: The camera's position.
+        focus: The point that the camera looks at.
+        up: The direction that is up in the image.
+        fovy: The vertical field of view, in degrees.
+    """
     ahead = np.subtract(focus, position)
     right = np.cross(ahead, np.asarray(up))
     axes = [*right, *np.cross(right, ahead)]

@@ -62,9 +62,9 @@ class G1WalkStairs(G1Walk):
         return dataclasses.replace(actions, scale=scale)
 
     def controller_commands(self, memory: Terms) -> jax.Array:
-        """Each leg is drawn up in its turn, and the policy adds to that.
+        """Return joint targets that lift each leg in its turn, plus the policy's action.
 
-        Left to find high steps by chance, it needs so much noise that it learns to flail.
+        Without the lift, a policy needs so much noise to find high steps that it learns to flail.
         """
         robot = self._stepping_robot
         phases = memory["phase"] + _MOTORS_LAG * robot.gait_frequency + np.array(robot.foot_phases)

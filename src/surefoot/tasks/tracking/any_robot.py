@@ -32,7 +32,7 @@ class Track(Tracking):
         return self._opened_clip[0]
 
     def declare_recipes(self) -> dict[str, mdp.Recipe]:
-        """Each second of footwork is a balancing act of its own to learn."""
+        """Return the tuned defaults, with more PPO steps for each second of footwork."""
         recipes = super().declare_recipes()
         if not self.clip_file and type(self).clip is Track.clip:  # as for --help
             return recipes

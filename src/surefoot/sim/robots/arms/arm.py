@@ -11,30 +11,32 @@ WRIST_CAMERA = "wrist"
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Arm:
-    """An arm with a gripper. Its base is at the origin, and lengths are in m.
+    """The description of an arm with a gripper. `read_arm` infers one from a model.
 
-    The model's site `grasp` lies between the fingers, with z along them and y across their gap.
-    The hand carries the camera `wrist`.
+    The base is at the origin, and lengths are in m. The model's site `grasp` lies between the
+    fingers, with z along the fingers and y across their gap. The hand carries the camera `wrist`.
     """
 
     build: Callable[[], mujoco.MjSpec] = dataclasses.field(repr=False)
-    """Gives the arm alone, without motors. Only its hand and fingers collide."""
+    """Builds the arm alone, without motors. Only the hand and the fingers collide."""
     joints: tuple[str, ...]
-    """Those that move the hand, from the base on."""
+    """The joints that move the hand, in order from the base."""
     gripper: tuple[str, ...]
     """The gripper's joints that have a motor."""
     kp: tuple[float, ...]
-    """For `joints` and then `gripper`."""
+    """The stiffness of each of `joints` and then of `gripper`."""
     kd: tuple[float, ...]
+    """The damping of each joint, in the order of `kp`."""
     home: tuple[float, ...]
     """The positions of `joints` that hold the hand well above the middle of `area`."""
     opened: tuple[float, ...]
     """The positions of `gripper` that leave room around the box."""
     closed: tuple[float, ...]
+    """The positions of `gripper` that close the fingers."""
     gap: float
-    """Between the fingertips, when they are `opened`."""
+    """The distance between the fingertips, when the gripper is `opened`."""
     length: float
-    """Along the arm, from the base to the site."""
+    """The length along the arm, from the base to the site `grasp`."""
     passive_pose: tuple[tuple[str, tuple[float, ...]], ...]
     """The name and the position, with the gripper open, of each joint that has no motor."""
     fingertip: float

@@ -82,7 +82,7 @@ class Go1JoystickFlatTerrain(Task):
     episode_length: int = 1000
     """Control steps before an episode times out."""
     timestep: float = 0.004
-    """Of the physics, in s."""
+    """The time step of the physics, in s."""
     kp: float = 35.0
     """The motors' stiffness."""
     kd: float = 0.5
