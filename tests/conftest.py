@@ -1,3 +1,4 @@
+import gc
 import importlib.metadata
 import os
 import shutil
@@ -18,13 +19,21 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
-# Tests spend most of their time compiling, and these halve it. Later JAX refuses the last one.
+# Tests spend most of their time compiling, and these halve it.
 QUICK_COMPILER = ["--xla_backend_optimization_level=0", "--xla_cpu_parallel_codegen_split_count=1"]
 if importlib.metadata.version("jaxlib").startswith("0.10."):
     QUICK_COMPILER.append("--xla_cpu_use_fusion_emitters=false")
+else:
+    QUICK_COMPILER.append("--xla_cpu_opt_preset=FAST_COMPILE")
 os.environ.setdefault("XLA_FLAGS", " ".join(QUICK_COMPILER))
 
 os.environ.setdefault("JAX_INCLUDE_FULL_TRACEBACKS_IN_LOCATIONS", "0")  # a tenth of the lowering
+
+# The tests' processes share two cores, and BLAS's idle threads would spin on them.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+# Tracing makes millions of objects, which the collector would walk again and again.
+gc.set_threshold(100_000)
 
 # The default number of worlds follows the cores, and tests expect the same on every machine.
 os.environ.setdefault("SUREFOOT_CORES", "2")
@@ -42,6 +51,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # or pytest's last collections take ten seconds
 
 
 @pytest.fixture(scope="session", autouse=True)

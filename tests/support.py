@@ -164,7 +164,7 @@ def wait_until(condition, process):
         assert process.poll() is None, process.communicate()
         if time.monotonic() > deadline:
             process.kill()
-        time.sleep(0.002)
+        time.sleep(0.005)
 
 
 def family(process):

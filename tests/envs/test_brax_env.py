@@ -22,6 +22,7 @@ def rollout(env, actions):
     return first, jax.jit(lambda: jax.lax.scan(env.step, state, np.float32(actions)))()[1]
 
 
+@pytest.mark.slow
 def test_steps_are_the_originals_own():
     from brax_envs import Slider
 

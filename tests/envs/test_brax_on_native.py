@@ -51,6 +51,7 @@ def test_it_agrees_with_mjx_and_moves_only_the_fields_that_are_read(name, fields
     np.testing.assert_allclose(ours.observation["critic"], theirs.observation["critic"], atol=2e-2)
 
 
+@pytest.mark.slow
 def test_a_simple_bodys_centre_of_mass_can_be_moved():
     """MJX needs the other compilation too, or it leaves the body's turning out."""
     _, ours = rollout("brax_envs:Tumbler", "native")
@@ -97,6 +98,7 @@ def test_a_stored_run_keeps_the_engine_that_auto_stood_for(version, engine, tmp_
     assert engine_for(open_config(directory, None)[1]) == engine
 
 
+@pytest.mark.slow
 def test_a_loaded_environment_can_still_be_differentiated():
     env = surefoot.load("brax_envs:Slider", options={"task.domain_randomization": False})
 

@@ -75,6 +75,7 @@ def resumed(directory, config, told):
     return training(directory, config, on_incident=told.append)
 
 
+@pytest.mark.slow
 def test_a_seeded_environment_resumes_exactly_and_exports_its_scale(tmp_path):
     config, told = config_for(), []
     whole, halves = RunDirectory(tmp_path / "whole"), RunDirectory(tmp_path / "halves")

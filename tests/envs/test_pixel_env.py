@@ -112,6 +112,7 @@ def lively(policy):
     return eqx.tree_at(lambda p: p.network.head.weights[-1], policy, replace_fn=lambda w: 100 * w)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "options", "inputs"),
     [

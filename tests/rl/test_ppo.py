@@ -113,6 +113,7 @@ def recall(sign, age, action):
     return {"reward": (age == 2) * aim(sign, age, action)["reward"], "terminated": age == 2}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("memory", "mirror", "best"),
     [

@@ -57,6 +57,7 @@ def returns(agent, seen):
     return agent.reward_scale * outputs.mean(1)
 
 
+@pytest.mark.slow
 @both
 @pytest.mark.parametrize("scale", [1, 1000])
 def test_values_and_actions_are_right_across_failures_time_outs_and_blow_ups(algo, scale):

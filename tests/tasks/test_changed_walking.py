@@ -37,6 +37,7 @@ def on_a_platform():
     return rollout(surefoot.load(OnAPlatform, worlds=2, options=CALM), 25)
 
 
+@pytest.mark.slow
 def test_heights_are_measured_from_the_ground_that_is_there(on_a_platform):
     _, plain = rollout(surefoot.load("Go1Walk", worlds=2, options=CALM), 25)
     state, raised = on_a_platform

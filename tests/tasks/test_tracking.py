@@ -78,6 +78,7 @@ def test_a_robot_in_the_clips_pose_has_no_error_and_one_elsewhere_has_its_own(en
     assert {cause for cause in endings if endings[cause]} == {"wrong_height", "foot_astray"}
 
 
+@pytest.mark.slow
 def test_with_no_corrections_the_arms_follow_the_clip(env):
     state, transitions = rollout(env, 15)
     assert not transitions.diverged.any()
@@ -175,6 +176,7 @@ def test_a_video_starts_with_the_clip_and_has_its_ghost_beside_the_robot(env, po
     assert_allclose(ghost - robot, aside, atol=0.08)
 
 
+@pytest.mark.slow
 def test_a_quadruped_from_a_file_follows_a_clip_too(tmp_path):
     (tmp_path / "go1.xml").write_text(mdp.go1.build().to_xml())
     puppet = Puppet(mdp.read_robot(str(tmp_path / "go1.xml"))[0])

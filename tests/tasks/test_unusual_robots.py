@@ -61,6 +61,7 @@ def test_wheels_take_the_same_speeds_in_training_and_in_the_export(tmp_path):
     assert robots.sense()[1][0, 0] == pytest.approx(5 * 0.06, rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", [five_bar_quadruped(), quadruped(extra=MOUNT)], ids=["bars", "y"])
 def test_it_stands_in_training_and_on_its_own_file(text, tmp_path):
     task = walk(text, tmp_path, push_speed=0.0)

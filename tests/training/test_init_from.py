@@ -87,6 +87,7 @@ def source(tmp_path_factory):
     return trained(tmp_path_factory.mktemp("source"), PPO)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_inputs_and_actions_are_matched_by_name_and_new_ones_have_no_effect(kind, tmp_path):
     directory, old = trained(tmp_path, KINDS[kind])

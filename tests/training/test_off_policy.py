@@ -121,6 +121,7 @@ def test_a_run_from_pixels_resumes_exactly_and_can_be_fine_tuned(tmp_path):
     train(out=tmp_path / "tuned", steps=1, options=options | {"init_from": whole.path})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in BUILT_IN if name not in NEED_FILES])
 def test_every_task_traces_and_exports(name):
     config = new_config(name, {"algo": "tqc", "learner.worlds": 256})

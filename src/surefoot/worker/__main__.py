@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import gc
 import importlib
 import os
 import pickle
@@ -25,6 +26,8 @@ def main(job_file: Path, lifetime: contextlib.ExitStack) -> int:
     os.environ["MUJOCO_GL"] = "disable"
     machine.keep_to_share()
     messages.send("phase", name="starting")
+    # Imports make many objects and little garbage, so the collector is kept away from them.
+    gc.disable()
     try:
         with job_file.open("rb") as file:
             sys.path += [folder for folder in pickle.load(file) if folder not in sys.path]
@@ -38,9 +41,10 @@ def main(job_file: Path, lifetime: contextlib.ExitStack) -> int:
                 lifetime.enter_context(kept_modules.importing_copies(run))
             name, arguments = pickle.load(file)
         module, _, function = name.partition(".")
-        result = getattr(importlib.import_module(f"surefoot.worker.{module}"), function)(
-            **arguments
-        )
+        job = getattr(importlib.import_module(f"surefoot.worker.{module}"), function)
+        gc.freeze()
+        gc.enable()
+        result = job(**arguments)
     except Stopped:
         messages.send("stopped")
         return 1

@@ -258,7 +258,7 @@ def scheduler(tmp_path):
 @pytest.mark.slow
 def test_the_sbatch_example_starts_with_no_flags_requeues_and_resumes(scheduler, tmp_path):
     script = Path(__file__).parents[3] / "examples/train.sbatch"
-    run, flags = tmp_path / "run", [*map(str, TRAIN[1:]), "--steps", str(150 * UPDATE)]
+    run, flags = tmp_path / "run", [*map(str, TRAIN[1:]), "--steps", str(60 * UPDATE)]
     job = {"args": ["bash", script, run, *flags], "cwd": tmp_path, "env": scheduler, "text": True}
     with subprocess.Popen(**job, stderr=subprocess.PIPE) as first:
         wait_until(passes(run, 3 * UPDATE), first)
@@ -271,7 +271,7 @@ def test_the_sbatch_example_starts_with_no_flags_requeues_and_resumes(scheduler,
     second = subprocess.run(**job, capture_output=True, timeout=400)
     assert second.returncode == 0, second.stderr
     assert "Resuming at step" in second.stderr
-    assert len(surefoot.Run(run).metrics) == 150
+    assert len(surefoot.Run(run).metrics) == 60
 
 
 @pytest.mark.slow

@@ -17,6 +17,7 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options"),
     [("Go1Walk", {}), ("CartpoleBalancePixels", {"task.pixels.size": "16 16"})],

@@ -60,6 +60,7 @@ def paid(tmp_path_factory):
     return folder / "run"
 
 
+@pytest.mark.slow
 def test_a_module_that_is_edited_does_not_reach_the_resumed_run(paid, tmp_path):
     run = shutil.copytree(paid, tmp_path / "run")
     told = command("resume", run, "--steps", 4 * UPDATE).stderr
@@ -108,6 +109,7 @@ def test_a_run_of_a_built_in_task_needs_no_code(capsys):
     assert not capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_replaced", [True, False])
 def test_a_suspended_run_that_was_moved_writes_nothing_at_its_old_path(is_replaced, paid, tmp_path):
     old, moved = tmp_path / "run", tmp_path / "moved"

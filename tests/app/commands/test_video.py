@@ -92,6 +92,7 @@ def test_play_makes_a_gif_that_shows_the_command(ray_cast):
     assert orange(ray_cast).sum(axis=(1, 2)).min() > 5
 
 
+@pytest.mark.slow
 def test_opengl_films_the_same_scene(ray_cast, opengl, tmp_path, monkeypatch):
     monkeypatch.setenv("MUJOCO_GL", opengl)
     options = {"seconds": 0.4, "size": (161, 121), "seed": 1, "quiet": True}

@@ -47,6 +47,7 @@ def hoppers(*options):
     return jax.jit(jax.vmap(step)), {"qpos": np.zeros_like(qvel), "qvel": qvel}
 
 
+@pytest.mark.slow
 def test_mjx_steps_alike_without_the_library():
     step, start = hoppers("implicitfast", "Newton", "pyramidal")
 

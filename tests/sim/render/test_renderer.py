@@ -102,6 +102,7 @@ LIT = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "scene",
     [

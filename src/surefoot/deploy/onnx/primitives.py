@@ -175,7 +175,12 @@ RULES: dict[str, Rule] = {
     "reduce_sum": partial(_reduce, "ReduceSum"),
     "rem": _formula(lambda op, x, y: op("Mod", x, y, fmod=1)),
     "round": _round,
-    "rsqrt": _formula(lambda op, x: op("Reciprocal", op("Sqrt", x))),
+    # ONNX Runtime 1.20's Sqrt loses the sign of a zero.
+    "rsqrt": _formula(
+        lambda op, x: op(
+            "Where", op("Equal", x, 0), op("Reciprocal", x), op("Reciprocal", op("Sqrt", x))
+        )
+    ),
     "scatter-add": partial(accumulate, "Add"),
     "scatter-max": partial(accumulate, "Max"),
     "scatter-min": partial(accumulate, "Min"),
