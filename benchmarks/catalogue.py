@@ -39,7 +39,6 @@ BENCHMARKS = {
     for each in (
         time_to_walk.time_to_walk,
         throughput.beside_playground,
-        throughput.beside_bare_physics,
         growth.more_worlds,
         rendering.rendering,
         pendulum.same_settings,
@@ -74,8 +73,8 @@ BENCHMARKS = {
         long_run.long_run,
         on_a_cpu.on_a_cpu,
         pages.pages,
-        development.development,
         extras.extras,
         pictures.pictures,
+        development.development,
     )
 }

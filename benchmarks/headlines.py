@@ -22,7 +22,8 @@ def headlines() -> str:
 def _jobs() -> Iterator[tuple[str, str, str]]:
     if rows := _rows(time_to_walk):
         row = medians(rows)
-        yield "`Go1Walk`", _minutes(row["exit"]), f"It walks after {row['walking']:.0f} s"
+        walks = f"It walks after {row['walking']:.0f} s" if "walking" in row else "A seed failed"
+        yield "`Go1Walk`", _minutes(row["exit"]), walks
     for row in _rows(walking, job="G1Walk"):
         yield "`G1Walk`, a humanoid", _minutes(row["seconds"]), _falls(row["falls"])
     if rows := _rows(own_robots):

@@ -81,8 +81,9 @@ def run(benchmark: Benchmark, case: Case) -> bool:
 
 
 def measure(name: str, case: Case) -> None:
-    benchmark, started = BENCHMARKS[name], time.monotonic()
+    require_committed_code()  # again, since hours may have passed
+    benchmark, setting, started = BENCHMARKS[name], results.setting(), time.monotonic()
     found = benchmark.measure(**case)
     rows = found if isinstance(found, list) else [found]
-    results.store(benchmark, case, rows, time.monotonic() - started)
+    results.store(benchmark, case, rows, setting | {"seconds": round(time.monotonic() - started)})
     print(*rows, sep="\n")

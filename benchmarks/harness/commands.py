@@ -54,7 +54,7 @@ class Trained:
 def trained(task: str, seed: int, *flags: object) -> Trained:
     """The run of `surefoot train` with these arguments. Benchmarks that need the same share it."""
     words = [word.name if isinstance(word, Path) else str(word) for word in (task, *flags, seed)]
-    out = kept(re.sub(r"[^\w.]+", "-", " ".join(words)))
+    out = kept(re.sub(r"[^\w.=-]", "_", " ".join(words)))
     cost = out / "cost.json"
     if not cost.exists():
         shutil.rmtree(out, ignore_errors=True)  # the time of a run that was cut short is unknown

@@ -13,7 +13,8 @@ ROBOTS = REFERENCES / "robots"
 GO1, G1 = "unitree_go1/scene.xml", "unitree_g1/scene_mjx.xml"
 HARD = ["--delay-ms", 10, "--payload", 2, "--push", 1]
 HARD_FOR_A_BIPED = [*HARD[:-1], 0.5]
-WALKING_SCORES = ("falls", "speed_error", "turn_error", "power", "jitter")
+COMMAND_SCORES = ("falls", "speed_error", "turn_error")
+WALKING_SCORES = (*COMMAND_SCORES, "power", "jitter")
 
 
 def require_references() -> None:

@@ -4,11 +4,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+from uv import find_uv_bin
+
 from benchmarks.harness.commands import kept
 from benchmarks.harness.results import ROOT
 from surefoot.guard.installation import read_installation
 
-UV = [sys.executable, "-m", "uv", "--quiet"]
+# Not `python -m uv`, which would prefer this interpreter to an activated environment.
+UV = [find_uv_bin(), "--quiet"]
 # These run in the peers' environments, so they import nothing of Surefoot.
 SCRIPTS = ROOT / "benchmarks/peers"
 

@@ -40,18 +40,24 @@ def read(benchmark: Benchmark) -> list[Record]:
     return [result for case in benchmark.cases for result in stored if result["case"] == case]
 
 
-def store(benchmark: Benchmark, case: Case, rows: list[Row], seconds: float) -> None:
+def setting() -> Record:
+    """What is being measured, and where."""
+    return {
+        "commit": git("rev-parse", "--short", "HEAD"),
+        "source": source(),
+        "date": datetime.date.today().isoformat(),
+        "machine": {"processor": _processor(), "cores": machine.cores()},
+        "versions": {"Python": platform.python_version(), **versions("jax", "mujoco")},
+    }
+
+
+def store(benchmark: Benchmark, case: Case, rows: list[Row], about: Record) -> None:
     """Replace the case's result. The earlier one lives on in git's history."""
     result = {
         "case": case,
         "rows": [{key: row[key] for key in row if key != "peers"} for row in rows],
-        "commit": git("rev-parse", "--short", "HEAD"),
-        "source": source(),
-        "date": datetime.date.today().isoformat(),
-        "seconds": round(seconds),
-        "machine": {"processor": _processor(), "cores": machine.cores()},
-        "versions": {"Python": platform.python_version(), **versions("jax", "mujoco")},
         "peers": {name: own for row in rows for name, own in row.get("peers", {}).items()},
+        **about,
     }
     others = [each for each in read(benchmark) if each["case"] != case]
     write_atomically(_file(benchmark), b"".join(map(encode_record, [*others, result])))

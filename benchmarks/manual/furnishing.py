@@ -1,6 +1,7 @@
 """The files that the manual supposes its reader to have."""
 
 import pickle
+import re
 import shutil
 from pathlib import Path
 
@@ -55,5 +56,5 @@ def furnish(folder: Path, code: str) -> None:
     parts = np.split(np.loadtxt(CLIP, delimiter=","), [3, 7], axis=1)
     motion = dict(zip(("root_pos", "root_rot", "dof_pos"), parts, strict=True), fps=60)
     (folder / "dance.pkl").write_bytes(pickle.dumps(motion))
-    if "runs/go1" in code and "--out runs/go1\n" not in code:
+    if "runs/go1" in code and not re.search(r"--out runs/go1\s", code):
         shutil.copytree(trained("Go1Walk", 0).path, folder / "runs/go1")

@@ -25,8 +25,10 @@ SHORT = {
     "tune": "--steps 1 --trials 1 --finalists 1 --reruns 1 --no-plots",
     "check": "--episodes 1",
 }
+BUDGET = re.compile(r" (--steps|--seconds|--num_timesteps|-n|--(n-)?trials)[ =]\S+")
 # CI and the benchmark `development` run these, and this benchmark is run by the last.
 RUN_ELSEWHERE = re.compile(r"make (demo|test|test-slow|lint|docs|benchmarks)$|\.ci/run")
+MEANT_TO_FAIL = re.compile(r"timeout -s KILL|surefoot train broken|surefoot doctor --python other")
 # Nothing here may reach another machine.
 ON_THIS_MACHINE = {
     r"--interface \S+": "--sim",
@@ -96,12 +98,11 @@ class Reader:
             case ["surefoot", "deploy", *_]:
                 return f"echo ' ' | {line}"  # the stop button
             case ["surefoot", command, *_] if command in SHORT and not self.in_full:
-                unbudgeted = re.sub(r" (--steps|--num_timesteps|-n|--(n-)?trials)[ =]\S+", "", line)
-                return f"{unbudgeted} {SHORT[command]}"
+                return f"{BUDGET.sub('', line)} {SHORT[command]}"
         return line
 
     def run(self, command: str, shown: list[str]) -> None:
-        """A command must print what the page shows, or succeed if the page shows nothing."""
+        """A command must print what the page shows, and succeed unless it is meant to fail."""
         print(f"$ {command}", file=self.log)
         result = subprocess.run(
             ["bash", "-c", command],
@@ -116,5 +117,5 @@ class Reader:
         self.commands += 1
         if missing := [line for line in shown if not is_shown(line, result.stdout)]:
             raise SystemExit(f"{command}\ndid not print {missing}. See {self.log.name}")
-        if result.returncode and not shown:
+        if bool(result.returncode) != bool(MEANT_TO_FAIL.match(command)):
             raise SystemExit(f"{command}\nended with {result.returncode}. See {self.log.name}")

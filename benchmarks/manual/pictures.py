@@ -35,5 +35,6 @@ def pictures(picture: str) -> Row:
         with Image.open(film) as frames:
             first, *rest = (frame.convert("RGB") for frame in ImageSequence.Iterator(frames))
     file = ROOT / f"docs/images/{picture}.webp"  # a tenth of the GIF's size
-    first.save(file, save_all=True, append_images=rest, duration=40, quality=60)
+    file.parent.mkdir(exist_ok=True)
+    first.save(file, save_all=True, append_images=rest, duration=first.info["duration"], quality=60)
     return {"flags_of_play": f"`{flags}`"}

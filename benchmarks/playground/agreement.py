@@ -16,7 +16,7 @@ import numpy as np
 import surefoot
 from benchmarks.harness.benchmark import Row, benchmark
 from benchmarks.harness.results import versions
-from benchmarks.playground.coverage import ENVIRONMENTS
+from benchmarks.playground.coverage import ENVIRONMENTS, require_own_fault
 
 WORLDS, STEPS, ACTION_SIZE = 8, 5, 0.3
 # Of the mean difference, for values of up to 1. Larger ones count by their own size.
@@ -64,7 +64,8 @@ def agreement(environment: str) -> Row:
     row: Row = {"peers": versions("playground")}
     try:
         errors = differences(environment)
-    except surefoot.SurefootError:
+    except surefoot.SurefootError as error:
+        require_own_fault(str(error))
         return row | {"agrees": "does not run"}
     row |= {part: float(f"{error:.1g}") for part, error in errors.items()}
     if max(errors.values()) <= TOLERANCE:

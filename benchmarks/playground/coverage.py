@@ -20,6 +20,12 @@ UPDATES = 3
 FLAGS = ["--checkpoint.seconds=0", "--evaluation.episodes=1", "--no-video", "--max-restarts=0"]
 
 
+def require_own_fault(message: str) -> None:
+    """A robot that this machine lacks says nothing about its environment."""
+    if "Menagerie" in message:
+        raise SystemExit(message)
+
+
 def briefly_trained(name: str, physics: str) -> Row:
     task = f"playground:{name}"
     learner = new_config(task, {}).learner
@@ -30,6 +36,7 @@ def briefly_trained(name: str, physics: str) -> Row:
             seen = watch([task, *flags], Path(scratch, "run"), environment)
         except RuntimeError as error:
             message = str(error).strip().splitlines()[-1]
+            require_own_fault(message)
             return {"failure": re.sub(r"\S*/site-packages/", "", message)}
         lines = read_records(seen.run.metrics)
         return {
@@ -50,6 +57,8 @@ def coverage(environment: str) -> Row:
 @benchmark(environment=SAMPLE, median=True)
 def beside_mjx(environment: str) -> Row:
     ours, theirs = (briefly_trained(environment, physics) for physics in ("native", "mjx"))
+    if failure := ours.get("failure") or theirs.get("failure"):
+        return {"failure": failure}
     figures = "first_update", "steps_per_second"
     return {
         **{key: ours[key] for key in figures},

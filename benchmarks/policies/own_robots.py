@@ -8,7 +8,7 @@ import onnx
 
 from benchmarks.harness.benchmark import Row, benchmark
 from benchmarks.harness.commands import SUREFOOT, json_from, trained
-from benchmarks.harness.exams import ROBOTS, examine
+from benchmarks.harness.exams import COMMAND_SCORES, ROBOTS, examine
 from benchmarks.harness.results import versions
 from surefoot import InputError
 from surefoot.sim.robots.reading import opening
@@ -28,7 +28,6 @@ FILES = {
 }
 # The exam needs a floor, which this file lacks.
 SCENES = {"kbot": "kbot/scene.xml"}
-SCORES = ("falls", "speed_error", "turn_error")
 LEGGED = "biped", "humanoid", "quadruped"
 
 
@@ -47,7 +46,7 @@ def examined(policy: Path, scene: str | Path, weight: float) -> Row:
     metadata = {entry.key: entry.value for entry in onnx.load(policy).metadata_props}
     limits = ["--limits", *json.loads(metadata["command_limits"])]
     score = examine(policy, scene, limits)
-    return {key: score[key] for key in SCORES} | {
+    return {key: score[key] for key in COMMAND_SCORES} | {
         "late_falls": examine(policy, scene, [*limits, "--delay-ms", 10])["falls"],
         "power_for_weight": round(score["power"] / weight, 2),
     }
@@ -55,7 +54,7 @@ def examined(policy: Path, scene: str | Path, weight: float) -> Row:
 
 def checked(run: Path) -> Row:
     plain, late, *_ = json_from(*SUREFOOT, "check", run, "--episodes", 20, "--json")
-    return {key: round(plain[key], 3) for key in SCORES} | {"late_falls": late["falls"]}
+    return {key: round(plain[key], 3) for key in COMMAND_SCORES} | {"late_falls": late["falls"]}
 
 
 @benchmark()

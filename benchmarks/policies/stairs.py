@@ -2,7 +2,7 @@
 
 from benchmarks.harness.benchmark import Row, benchmark
 from benchmarks.harness.commands import evaluate, trained
-from benchmarks.harness.exams import G1, GO1, examine
+from benchmarks.harness.exams import COMMAND_SCORES, G1, GO1, examine
 
 RISES = (0.1, 0.15, 0.18)
 
@@ -16,7 +16,7 @@ def stairs(task: str, seed: int) -> Row:
         for rise in RISES
     }
     flat = examine(run.policy, scene)
-    scores = {f"flat_{key}": flat[key] for key in ("falls", "speed_error", "turn_error")}
+    scores = {f"flat_{key}": flat[key] for key in COMMAND_SCORES}
     return {"seconds": run.seconds} | crossed | scores
 
 

@@ -60,7 +60,9 @@ def broken_peers(package: str) -> Row:
         python = install(Path(folder), package)
         peers, (status, said) = versions_in(python, package, culprit, "jax"), run(python, source)
         # The fix for this very installation if there is one, and else the general advice.
-        fix = re.search(r"(?m)^Fix: (?:uv )?(.*)$", said) or re.search(r"`(pip install .*?)`", said)
+        fix = re.search(r"(?m)^Fix: (?:\S*uv )?(.*)$", said) or re.search(
+            r"`(pip install .*?)`", said
+        )
         activated = os.environ | {"VIRTUAL_ENV": folder}
         fixed = bool(fix and not subprocess.call([*UV, *shlex.split(fix[1])], env=activated))
         return {

@@ -74,12 +74,16 @@ def bisected(python: Path, source: str) -> Row:
 
 def doctored(python: Path, source: str) -> Row:
     started = time.monotonic()
-    found = errors(doctor(python))
+    report = doctor(python)
+    if not (found := errors(report)):
+        raise SystemExit("The doctor finds no error.")
+    computed = [each for each in report["probes"] if not each["name"].startswith("render")]
     seconds, command = round(time.monotonic() - started), [str(python), "-c", source]
     before = subprocess.run(command, capture_output=True, text=True)
     subprocess.run(found[0]["fix"], shell=True, check=True, stdout=subprocess.DEVNULL)
     return {
         "doctor_finds": [each["kind"] for each in found],
+        "probes_pass": all(each["status"] != "failed" for each in computed),
         "doctor_seconds": seconds,
         "fails_before_the_fix": "device_put_replicated" in before.stderr,
         "works_after_it": subprocess.run(command).returncode == 0 and not errors(doctor(python)),

@@ -2,14 +2,14 @@
 
 import csv
 import json
-import os
 import random
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import chain, repeat
+
+import psutil
 
 from benchmarks.harness.benchmark import Row, benchmark
 from benchmarks.harness.commands import SUREFOOT
@@ -55,15 +55,14 @@ class Answer:
 def explain(chunks: Iterable[bytes]) -> Answer:
     started = time.perf_counter()
     command = [*SUREFOOT, "explain", "--json"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        assert process.stdin
-        assert process.stdout
-        process.stdin.writelines(chunks)
+    peak = 0
+    with psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        for chunk in chunks:
+            process.stdin.write(chunk)
+            peak = max(peak, process.memory_info().rss)  # rusage would count this process's too
         process.stdin.close()
         said = json.load(process.stdout)
-        usage = os.wait4(process.pid, 0)[2]
-    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Answer(said["kind"], time.perf_counter() - started, peak_bytes / 1e6)
+    return Answer(said["kind"], time.perf_counter() - started, peak / 1e6)
 
 
 def huge_log(line: Callable[[random.Random], str], megabytes: int) -> Iterable[bytes]:

@@ -89,6 +89,8 @@ def seconds_to_goal(seed: int, out: Path) -> float | None:
                 if reached is None and any(each.get("eval/return", GOAL) > GOAL for each in lines):
                     reached = round(time.time() - started, 1)
                 time.sleep(0.1)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
     return reached
 
 
@@ -98,11 +100,13 @@ def race_with_sbx(seed: int) -> Row:
         ours, score = seconds_to_goal(seed, Path(out)), evaluate(Path(out), 500)["return_mean"]
     peer, peers = sbx()
     job, started = {"seed": seed, "episodes": episode_seeds(0, 32), "goal": GOAL}, time.time()
-    theirs = max(json_from(*peer, json.dumps(job))["times"].values()) - started
+    result = json_from(*peer, json.dumps(job))
+    # SBX stops as soon as it has reached the goal.
+    theirs = round(max(result["times"].values()) - started, 1) if result["return"] > GOAL else None
     return {
         "seconds": ours,
         "final_return": round(score, 1),
-        "seconds_of_SBX": round(theirs, 1),
-        "times_sooner": ours and round(theirs / ours, 1),
+        "seconds_of_SBX": theirs,
+        "times_sooner": ours and theirs and round(theirs / ours, 1),
         "peers": peers,
     }

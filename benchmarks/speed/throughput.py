@@ -76,17 +76,11 @@ def beside_playground(seed: int) -> list[Row]:
     theirs = playground()
     rows = [{"trainer": "Playground", "task": JOYSTICK} | theirs]
     for task in JOYSTICK, "Go1Walk":
-        figures = ours(task, seed)
-        del figures["share_in_physics"]
+        figures, bare = ours(task, seed), bare_physics(getattr(surefoot, task)())
+        figures["share_of_bare_physics"] = round(figures["steps_per_second"] / bare, 2)
         ratios = {
             "times_as_fast": round(figures["steps_per_second"] / theirs["steps_per_second"], 1),
             "times_sooner": round(theirs["first_update"] / figures["first_update"], 1),
         }
         rows.append({"trainer": "Surefoot", "task": task} | figures | ratios)
     return rows
-
-
-@benchmark(task=["Go1Walk", JOYSTICK], seed=[0])
-def beside_bare_physics(task: str, seed: int) -> Row:
-    figures, bare = ours(task, seed), bare_physics(getattr(surefoot, task)())
-    return figures | {"share_of_bare_physics": round(figures["steps_per_second"] / bare, 2)}

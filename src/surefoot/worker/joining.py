@@ -40,6 +40,9 @@ def join(cluster: Cluster) -> None:
     os.environ[messages.FALLBACKS_VARIABLE] = " ".join(asked.elements())
 
     jax.config.update("jax_enable_preemption_service", False)  # it would take over SIGTERM
+    # From jax 0.12, CPUs wait for each other forever if their programs differ even in the source
+    # lines that they record. Hosts reach the same program from other lines, and from other paths.
+    jax.config.update("jax_traceback_in_locations_limit", 0)
     name, port = listening_address(cluster)
     # gRPC would send the hosts' traffic to a web proxy, which cannot reach them, and hang.
     proxies = {

@@ -29,6 +29,8 @@ from surefoot.core.files import read_records
 from surefoot.worker.joining import own_gpus
 
 TRAIN = ["train", PUCK_NAME, *SMALL_FLAGS, "--checkpoint.seconds", 0]
+# The hosts' programs would then record different lines of source, which hangs jax 0.12.
+AS_FOR_USERS = {"JAX_INCLUDE_FULL_TRACEBACKS_IN_LOCATIONS": "1"}
 TARGET = 14  # It starts at 6, and levels off at about 15.
 
 
@@ -47,7 +49,8 @@ def hosts(address):
             processes = []
             for host, (line, extra) in enumerate(zip(lines, environments, strict=True)):
                 flags = "--coordinator", address, "--hosts", len(lines), "--host", host
-                processes.append(stack.enter_context(start(*line, *flags, env=os.environ | extra)))
+                environment = os.environ | AS_FOR_USERS | extra
+                processes.append(stack.enter_context(start(*line, *flags, env=environment)))
                 stack.callback(processes[-1].kill)
             return processes
 
@@ -93,8 +96,7 @@ def test_a_refusal_on_the_first_host_reaches_the_other(hosts, tmp_path):
     assert f"Host 0 gave up: {tmp_path} already holds a run" in errors[1]
 
 
-@pytest.mark.slow
-def test_the_hosts_traffic_stays_off_a_proxy(hosts, tmp_path):
+def test_two_hosts_train_and_their_traffic_stays_off_a_proxy(hosts, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as proxy:  # which never answers
         url = f"http://127.0.0.1:{proxy.getsockname()[1]}"
         variables = dict.fromkeys(("https_proxy", "http_proxy"), url) | {"no_proxy": ""}

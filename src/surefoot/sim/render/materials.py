@@ -19,7 +19,7 @@ _GROUND = (int(mujoco.mjtGeom.mjGEOM_PLANE), int(mujoco.mjtGeom.mjGEOM_HFIELD))
 class Materials:
     def __init__(self, model: mujoco.MjModel, is_sampled: np.ndarray) -> None:
         self._material = model.geom_matid.copy()
-        self.specular = np.append(model.mat_specular, _DEFAULT_SPECULAR)[self._material].astype("f")
+        self.specular = np.append(model.mat_specular, np.float32(_DEFAULT_SPECULAR))[self._material]
         # A texture that is neither sampled nor on the ground gives its mean colour.
         self._tint = np.ones((model.ngeom, 4), np.float32)
         is_plain = ~is_sampled & ~np.isin(model.geom_type, _GROUND)

@@ -38,7 +38,7 @@ def corners_of(model: mujoco.MjModel, mesh: int) -> tuple[np.ndarray, np.ndarray
 def uv_scales(model: mujoco.MjModel) -> np.ndarray:
     """What each geom's material multiplies its mesh's texture coordinates by."""
     repeats = np.vstack([model.mat_texrepeat, [1, 1]])[model.geom_matid]
-    is_uniform = np.append(model.mat_texuniform, 0)[model.geom_matid, None]
+    is_uniform = np.append(model.mat_texuniform, False)[model.geom_matid, None]
     return (repeats * np.where(is_uniform, model.geom_size[:, :2], 1)).astype(np.float32)
 
 
