@@ -94,7 +94,7 @@ def _whole_log(
     yield from chart("Asked to go forward, in m/s", asked(0))
     yield from chart("Asked to go left, in m/s", asked(1))
     yield from chart("Mean torque, in N m", *both("torque", lambda s: np.abs(s["torque"]).mean()))
-    hottest = _line(_LOGGED, steps, "temperature", lambda step: np.max(step["temperature"]), max)
+    hottest = _line(_LOGGED, steps, "temperature", lambda s: float(np.max(s["temperature"])), max)
     yield from chart("The hottest motor, in °C", hottest)
     yield from chart("The longest time between commands, in ms", timing("longest_gap"))
     yield from chart("The oldest reading, in ms", timing("age"))

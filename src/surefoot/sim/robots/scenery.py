@@ -78,7 +78,7 @@ def add_camera(
         up: The direction that is up in the image.
         fovy: The vertical field of view, in degrees.
     """
-    ahead = np.subtract(focus, position)
+    ahead = np.asarray(focus) - np.asarray(position)
     right = np.cross(ahead, np.asarray(up))
     axes = [*right, *np.cross(right, ahead)]
     return body.add_camera(name=name, pos=position, xyaxes=axes, fovy=fovy)

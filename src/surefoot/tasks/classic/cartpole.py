@@ -134,7 +134,7 @@ class CartpoleSwingup(CartpoleBalance):
         }
 
     def _start_position(self, key: jax.Array) -> jax.Array:
-        return np.array([0, np.pi]) + 0.01 * jax.random.normal(key, (2,))
+        return 0.01 * jax.random.normal(key, (2,)) + np.array([0, np.pi])
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
