@@ -14,6 +14,7 @@ from surefoot import mdp
 CLIP = REFERENCES / "clips/g1_hands_up.csv"
 COPIES = {
     "my_robot.urdf": ROBOTS / "anymal_c/anymal_c.urdf",
+    "go2_description.urdf": ROBOTS / "unitree_go2/go2_description.urdf",
     "B_HandsUp.csv": CLIP,
     "dance.csv": CLIP,
 }
