@@ -111,7 +111,9 @@ class Terrain:
                 geom = spec.worldbody.add_geom(
                     name="terrain/{}/{}/{}".format(*tile, index),
                     type=mujoco.mjtGeom.mjGEOM_BOX,
-                    pos=np.append(self._middle(*tile), 0) + block.top - depth / 2 * frame[:, 2],
+                    pos=np.pad(self._middle(*tile), (0, 1))
+                    + np.array(block.top, float)
+                    - depth / 2 * frame[:, 2],
                     quat=quat,
                     size=np.array([*block.size, depth]) / 2,
                     rgba=_SHADES[index % 2],
