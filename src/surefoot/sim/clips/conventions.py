@@ -228,7 +228,8 @@ def _matching(
         qpos = np.hstack([recording.rows[:, :3], *(each.values for each in readings)])
         postures, stored = puppet.postures(qpos[frames]), recording.link_positions
         assert stored is not None
-        gaps = np.linalg.norm(postures.links[:, links, None] - stored[frames, None], axis=3)
+        offsets = postures.links[:, links, None] - stored[frames, None]
+        gaps = np.linalg.norm(offsets, axis=3)
         if recording.link_quats is not None:  # which alone show a wrist's last joints
             has_w_first = recording.scalar_first != bool(readings[0].note)
             theirs = np.roll(recording.link_quats[frames], 0 if has_w_first else 1, axis=2)

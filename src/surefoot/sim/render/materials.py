@@ -109,9 +109,9 @@ def is_a_gradient(model: mujoco.MjModel, texture: int) -> bool:
     """Whether a sky box looks the same in every direction of the compass."""
     faces = faces_of(model, texture).astype(int)
     sides = faces[[0, 1, 4, 5]]
-    return (
-        np.abs(sides - sides[0, :, ::-1]).max() <= 2
-        and np.abs(faces[2] - faces[2].swapaxes(0, 1)).max() <= 2
+    mirrored, transposed = sides[0, :, ::-1], faces[2].swapaxes(0, 1)
+    return np.allclose(sides, mirrored, rtol=0, atol=2) and np.allclose(
+        faces[2], transposed, rtol=0, atol=2
     )
 
 

@@ -29,7 +29,8 @@ def find_stance(
     is_biped = len(feet) == 2
     rest = skeleton.clip_to_limits(skeleton.keyframe if len(skeleton.keyframe) else skeleton.zero)
     data = skeleton.pose(skeleton.zero)
-    hips = np.array([data.xanchor[skeleton.ids[_pitch_joints(skeleton, foot)[0]]] for foot in feet])
+    hip_joints = [_pitch_joints(skeleton, foot)[0] for foot in feet]
+    hips = data.xanchor[skeleton.ids[hip_joints]]
     targets = np.array([foot_position(foot, data) for foot in feet])
     chain = np.vstack([data.xanchor[skeleton.ids[feet[0].leg.joints]], targets[0]])
     far = 2 * np.linalg.norm(np.diff(chain, axis=0), axis=1).sum()  # even if it is folded now
