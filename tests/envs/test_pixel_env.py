@@ -35,6 +35,7 @@ def cartpole():
     return history(surefoot.load("CartpoleBalancePixels", worlds=2, options=options), 6)
 
 
+@pytest.mark.slow
 def test_the_actor_gets_three_grey_frames_as_bytes_and_no_state(cartpole):
     first, _ = cartpole
     assert (first["pixels"].shape, first["pixels"].dtype) == ((2, 64, 64, 3), np.uint8)

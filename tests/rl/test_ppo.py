@@ -69,6 +69,7 @@ def test_a_time_out_bootstraps_from_where_it_ended_and_not_from_the_next_start()
     np.testing.assert_allclose(values(agent, probe, [1], [0]), [2], atol=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1, 1000])
 def test_the_critic_uses_what_only_it_sees_at_any_scale_of_reward(scale):
     probe = Probe(lambda sign, *_: {"reward": scale * sign, "terminated": True}, blind=True)

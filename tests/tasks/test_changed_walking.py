@@ -109,6 +109,7 @@ def test_a_subclass_may_have_options_with_the_toolkits_words():
     assert surefoot.load(task).spec.observation_sizes["actor"] == 48
 
 
+@pytest.mark.slow
 def test_the_go1_can_be_driven_by_torques():
     class ByTorque(surefoot.Go1Walk):
         def declare_actions(self):

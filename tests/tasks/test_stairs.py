@@ -146,6 +146,7 @@ def test_terrain_changes_nothing_in_the_controller():
     assert any("--task.high-steps" in text for text in rough.find_warnings())
 
 
+@pytest.mark.slow
 def test_a_robot_that_keeps_its_default_pose_seldom_gets_up():
     _, transitions = rollout(TaskEnv(surefoot.Go1GetUp(), 32), 250)
     success, counts = transitions.measures["success_rate"]

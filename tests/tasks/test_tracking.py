@@ -166,6 +166,7 @@ def test_the_export_holds_the_clip_and_commands_what_training_does(env, start, p
     assert_allclose(session.run(["next_memory"], feed)[0][:, -1], task.reference.steps + 1)
 
 
+@pytest.mark.slow
 def test_a_video_starts_with_the_clip_and_has_its_ghost_beside_the_robot(env, policy, tmp_path):
     shown = TaskEnv(env.task.adapted_for_video(), 1, time_limit=10)
     take = record(shown, policy, VideoConfig(tmp_path / "video.mp4"))
@@ -219,6 +220,7 @@ def test_inspect_films_a_clip_and_lists_its_flaws(tmp_path):
     assert (tmp_path / "high-clip.mp4").stat().st_size > 1000
 
 
+@pytest.mark.slow
 def test_the_viewer_gets_the_ghosts_shapes(env, policy):
     from surefoot.viz.live.viewer import _extra_geoms
 

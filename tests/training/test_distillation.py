@@ -65,6 +65,7 @@ def test_it_resumes_exactly_without_the_teachers_run(teacher, student, tmp_path)
     assert_same_run(run, student)
 
 
+@pytest.mark.slow
 def test_ppo_goes_on_from_a_student_once_it_has_a_critic(student, tmp_path):
     options = SMALL | {"init_from": str(student), "steps": 2 * UPDATE}
     run = train(tmp_path / "run", NoSpeedometer, options | {"learner.critic_warmup": 2})
@@ -97,6 +98,7 @@ def test_a_teacher_that_does_not_fit_is_refused(task, options, message, teacher)
         learner_on(new_config(task, {"algo": "distill", "teacher": str(teacher)} | options))
 
 
+@pytest.mark.slow
 def test_the_blind_task_shows_a_teacher_just_what_it_saw_in_its_own():
     quiet = {"sensor_noise": 0.0, "curriculum": False}
     seeing = surefoot.Go1WalkStairs(**quiet)

@@ -14,6 +14,7 @@ from surefoot.training.setup import make_env, make_learner
 from surefoot.training.stored_config import save_config
 
 
+@pytest.mark.slow
 def test_a_recurrent_run_resumes_exactly_and_its_policy_hands_its_memory_back(tmp_path):
     config = new_config(PUCK_NAME, SMALL | {"learner.gru_layers": "8", "steps": 4 * UPDATE})
     whole, halves = RunDirectory(tmp_path / "whole"), RunDirectory(tmp_path / "halves")

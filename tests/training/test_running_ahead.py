@@ -61,6 +61,7 @@ def in_step(tmp_path_factory):
     return directory.path
 
 
+@pytest.mark.slow
 def test_running_ahead_changes_no_bit_even_across_a_rollback(in_step, parts, tmp_path):
     assert training(RunDirectory(tmp_path), CONFIG, *parts).run()
     assert_same_run(tmp_path, in_step)

@@ -32,6 +32,7 @@ def run(seeds, tmp_path):
     return RunDirectory(shutil.copytree(seeds[0] / "seed-3", tmp_path / "run"))
 
 
+@pytest.mark.slow
 def test_seeds_get_a_run_each_and_one_report_of_the_spread(seeds):
     out, printed = seeds
     scores = [surefoot.Run(out / f"seed-{seed}").score["return_mean"] for seed in (3, 5)]
@@ -46,6 +47,7 @@ def test_seeds_get_a_run_each_and_one_report_of_the_spread(seeds):
         surefoot.train_seeds(PUCK_NAME, [3, 5], out=out, options=SMALL, steps=1)
 
 
+@pytest.mark.slow
 def test_resume_starts_the_seeds_that_were_not_reached(seeds, tmp_path):
     out = shutil.copytree(seeds[0], tmp_path / "copy", ignore=lambda *_: ["seed-5"])
     finished = (out / "seed-3/policy.onnx").stat().st_mtime_ns
@@ -85,6 +87,7 @@ def test_the_last_policy_is_exported_beside_the_best(run):
     assert run.policy.read_bytes() == best
 
 
+@pytest.mark.slow
 def test_resume_says_what_an_edit_changed_and_chooses_the_best_anew(run):
     stored = run.read_config()
     stored["options"] |= {"task.episode_length": 5, "learner.clip": 0.1}

@@ -37,6 +37,7 @@ def travel(session, steps):
     return places[-1] - places[0]
 
 
+@pytest.mark.slow
 def test_a_walking_robot_stands_obeys_and_is_pushed():
     session = session_of("walking-go1")
     travel(session, 50)

@@ -70,6 +70,7 @@ def test_a_failure_to_film_does_not_fail_the_run(finished):
     assert not list(finished.glob("*rollout*"))
 
 
+@pytest.mark.slow
 def test_ctrl_c_while_filming_says_that_the_run_is_complete(finished):
     with start("resume", finished) as process:
         assert "filming\n" in iter(process.stderr.readline, "")
@@ -87,6 +88,7 @@ def ray_cast(tmp_path_factory):
     return frames(path)
 
 
+@pytest.mark.slow
 def test_play_makes_a_gif_that_shows_the_command(ray_cast):
     assert ray_cast.shape == (10, 121, 161, 3)
     assert orange(ray_cast).sum(axis=(1, 2)).min() > 5

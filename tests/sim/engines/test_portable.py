@@ -64,6 +64,7 @@ def test_mjx_steps_alike_without_the_library():
     assert_allclose(got["qvel"], expected["qvel"], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_another_integrator_solver_and_cone_need_no_library_either():
     step, start = hoppers("Euler", "CG", "elliptic")
     assert not library_calls(jax.jit(without_solver_library(step)).trace(start))

@@ -192,6 +192,7 @@ def test_each_kind_of_variation_changes_the_picture_and_none_does_by_default():
     assert [bool((image != plain).any()) for image in varied] == list(map(bool, kinds))
 
 
+@pytest.mark.slow
 def test_a_further_world_costs_little_more_memory_than_its_image():
     def scratch_bytes(worlds, geoms):
         model = overhead('<geom size=".1"/>' * geoms)
