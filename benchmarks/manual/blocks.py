@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchmarks.harness.results import ROOT
 
+FILES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 _FENCE = re.compile(r'^( *)```(\w*)(?: title="(.+?)")?\n(.*?)^\1```$', re.DOTALL | re.MULTILINE)
 
 
@@ -38,8 +39,7 @@ def blocks_of(page: Path) -> list[Block]:
 
 
 def pages_with_code() -> dict[str, list[Block]]:
-    files = ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))
-    names = {file: file.relative_to(ROOT).with_suffix("").as_posix() for file in files}
+    names = {file: file.relative_to(ROOT).with_suffix("").as_posix() for file in FILES}
     found = {name.removeprefix("docs/"): blocks_of(file) for file, name in names.items()}
     return {name: blocks for name, blocks in found.items() if blocks}
 

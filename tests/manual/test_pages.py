@@ -6,9 +6,7 @@ import tomllib
 import pytest
 
 from benchmarks.harness.results import ROOT
-from benchmarks.manual.blocks import Block, blocks_of, is_shown, pages_with_code
-
-FILES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+from benchmarks.manual.blocks import FILES, Block, blocks_of, is_shown, pages_with_code
 
 
 def test_what_is_generated_is_current(playground):
