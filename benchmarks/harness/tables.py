@@ -22,7 +22,7 @@ def table_of(benchmark: Benchmark) -> str:
     if benchmark.median:
         figures = [row for result in stored for row in result["rows"]]
         rows.append({next(iter(rows[0])): "Median"} | medians(figures))
-    notes = list(dict.fromkeys(map(_setting, stored)))
+    notes = _settings(stored)
     done = [result["case"] for result in stored]
     if missing := [case for case in benchmark.cases if case not in done]:
         names = (" ".join(map(str, case.values())) for case in missing)
@@ -66,9 +66,18 @@ def _cell(value: object) -> str:
     return " ".join(str(value).replace("|", r"\|").split())
 
 
-def _setting(result: Record) -> str:
-    machine, peers = result["machine"], result["peers"]
-    return (
-        f"Measured at commit `{result['commit']}`, on {machine['cores']} cores "
-        f"({machine['processor']}), with {_cell(result['versions'])}."
-    ) + f" The peers were {_cell(peers)}." * bool(peers)
+def _settings(stored: Sequence[Record]) -> list[str]:
+    """A sentence for each machine and set of versions, and one for the peers."""
+    commits: dict[str, list[str]] = {}
+    for result in stored:
+        machine, versions = result["machine"], _cell(result["versions"])
+        where = f"on {machine['cores']} cores ({machine['processor']}), with {versions}"
+        commits.setdefault(where, []).append(f"`{result['commit']}`")
+    sentences = [
+        f"Measured at commit {' or '.join(dict.fromkeys(own))}, {where}."
+        for where, own in commits.items()
+    ]
+    peers = dict.fromkeys(
+        f"{name} {version}" for result in stored for name, version in result["peers"].items()
+    )
+    return sentences + [f"The peers were {', '.join(peers)}."] * bool(peers)
