@@ -4,10 +4,10 @@ Both engines start from the same keys, with the environment's randomizer, and ge
 One that disagrees is compared again with its contacts off, which shows whether they are the cause.
 """
 
-import contextlib
+import multiprocessing
 import os
+from concurrent.futures import ProcessPoolExecutor
 from typing import Any
-from unittest import mock
 
 import jax
 import mujoco
@@ -46,7 +46,7 @@ def differences(name: str) -> dict[str, float]:
     }
 
 
-def without_contacts() -> contextlib.AbstractContextManager:
+def turn_contacts_off() -> None:
     from surefoot.sim.engines.mjx import mjx
 
     put_model = mjx.put_model
@@ -55,7 +55,7 @@ def without_contacts() -> contextlib.AbstractContextManager:
         model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT
         return put_model(model, *given, **named)
 
-    return mock.patch.object(mjx, "put_model", turned_off)
+    mjx.put_model = turned_off
 
 
 @benchmark(environment=ENVIRONMENTS)
@@ -70,6 +70,7 @@ def agreement(environment: str) -> Row:
     row |= {part: float(f"{error:.1g}") for part, error in errors.items()}
     if max(errors.values()) <= TOLERANCE:
         return row | {"agrees": True}
-    with without_contacts():
-        apart = max(differences(environment).values())
+    # In a new process, since this one keeps the environments that it has opened.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), turn_contacts_off) as pool:
+        apart = max(pool.submit(differences, environment).result().values())
     return row | {"agrees": False, "without_contacts": float(f"{apart:.1g}")}
