@@ -30,8 +30,9 @@ def _jobs() -> Iterator[tuple[str, str, str]]:
         job = f"`Walk --robot`, on {len(rows)} makers' own files"
         falls = _falls(sum(row["falls"] for row in rows), 20 * len(rows))
         yield job, f"Up to {_minutes(max(row['seconds'] for row in rows))}", falls
-    for row in _rows(stairs, task="Go1WalkStairs"):
-        crossed = f"{row['crossed_at_0.15']} of 20 episodes cross steps of 0.15 m"
+    if rows := _rows(stairs, task="Go1WalkStairs"):
+        row = medians(rows)
+        crossed = f"{row['crossed_at_0.15']:.0f} of 20 episodes cross steps of 0.15 m"
         yield "`Go1WalkStairs`", _minutes(row["seconds"]), crossed
     for row in _rows(tracking, clip="g1_hands_up"):
         yield "`G1Track`, waving", _minutes(row["seconds"]), _falls(row["falls"])

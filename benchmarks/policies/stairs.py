@@ -5,9 +5,10 @@ from benchmarks.harness.commands import evaluate, trained
 from benchmarks.harness.exams import COMMAND_SCORES, G1, GO1, examine
 
 RISES = (0.1, 0.15, 0.18)
+SEEDS = {"Go1WalkStairs": 3, "Go1WalkStairsBlind": 3, "G1WalkStairs": 1}
 
 
-@benchmark(task=["Go1WalkStairs", "Go1WalkStairsBlind", "G1WalkStairs"], seed=[0])
+@benchmark(*({"task": task, "seed": seed} for task in SEEDS for seed in range(SEEDS[task])))
 def stairs(task: str, seed: int) -> Row:
     teacher = ["--teacher", trained("Go1WalkStairs", seed).path] if "Blind" in task else []
     run, scene = trained(task, seed, *teacher), G1 if task == "G1WalkStairs" else GO1
