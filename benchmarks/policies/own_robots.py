@@ -8,7 +8,7 @@ import onnx
 
 from benchmarks.harness.benchmark import Row, benchmark
 from benchmarks.harness.commands import SUREFOOT, json_from, trained
-from benchmarks.harness.exams import COMMAND_SCORES, ROBOTS, examine
+from benchmarks.harness.exams import COMMAND_SCORES, HARD_FOR_A_BIPED, ROBOTS, examine
 from benchmarks.harness.results import versions
 from surefoot import InputError
 from surefoot.sim.robots.reading import opening
@@ -33,23 +33,26 @@ LEGGED = "biped", "humanoid", "quadruped"
 
 @benchmark(robot=tuple(FILES), seed=[0])
 def own_robots(robot: str, seed: int) -> Row:
-    file = str(FILES[robot])
-    found = opening.open_robot(file)[0]
+    found = opening.open_robot(str(FILES[robot]))[0]
     run = trained("Walk", seed, "--robot", FILES[robot])
     if found.wheels:  # the exam drives every joint by its position
         return {"seconds": run.seconds} | checked(run.path)
     weight = GRAVITY * found.build().compile().body_mass.sum()
-    return {"seconds": run.seconds} | examined(run.policy, SCENES.get(robot, locate(file)), weight)
+    return {"seconds": run.seconds} | examined(run.policy, robot, weight)
 
 
-def examined(policy: Path, scene: str | Path, weight: float) -> Row:
+def examined(policy: Path, robot: str, weight: float) -> Row:
+    scene = SCENES.get(robot, locate(str(FILES[robot])))
     metadata = {entry.key: entry.value for entry in onnx.load(policy).metadata_props}
     limits = ["--limits", *json.loads(metadata["command_limits"])]
     score = examine(policy, scene, limits)
-    return {key: score[key] for key in COMMAND_SCORES} | {
+    row = {key: score[key] for key in COMMAND_SCORES} | {
         "late_falls": examine(policy, scene, [*limits, "--delay-ms", 10])["falls"],
         "power_for_weight": round(score["power"] / weight, 2),
     }
+    if robot == "kbot":
+        row["hard_falls"] = examine(policy, scene, [*limits, *HARD_FOR_A_BIPED])["falls"]
+    return row
 
 
 def checked(run: Path) -> Row:
