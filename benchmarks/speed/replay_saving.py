@@ -25,7 +25,7 @@ def replay_saving() -> list[Row]:
     empty = Checkpoint(state, state.agent)  # so that the first save finds every step new
     gigabytes = round(sum(array.nbytes for array in jax.tree.leaves(full)) / 1e9, 2)
     with tempfile.TemporaryDirectory() as folder:
-        writer = CheckpointWriter(RunDirectory(folder), empty, config.checkpoint.keep)
+        writer = CheckpointWriter(RunDirectory(folder), empty, config.checkpoint.keep, notes={})
         for saved in ("The whole replay", "The new steps"):
             due = time.monotonic() + config.checkpoint.seconds
             while time.monotonic() < due:
