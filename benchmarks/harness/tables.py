@@ -34,10 +34,17 @@ def medians(rows: Sequence[Row]) -> Row:
     """Of each column of numbers. A None is an event that never came, so it leaves no median."""
     columns = {name: [row[name] for row in rows if name in row] for name in _columns(rows)}
     return {
-        name: round(statistics.median(values), 3)
+        name: _median(values)
         for name, values in columns.items()
         if all(type(value) in (int, float) for value in values)
     }
+
+
+def _median(values: Sequence[float]) -> float:
+    """A whole one of counts is shown as a count."""
+    median = round(statistics.median(values), 3)
+    counts = all(type(value) is int for value in values)
+    return int(median) if counts and median == int(median) else median
 
 
 def markdown(rows: Sequence[Row]) -> str:

@@ -118,5 +118,10 @@ def test_an_event_that_one_seed_never_reached_has_no_median():
     assert medians(rows) == {"exit": 105}
 
 
+def test_a_median_is_written_like_its_column():
+    rows = [{"steps": 1000, "falls": 0, "ratio": 1.0}, {"steps": 3000, "falls": 1, "ratio": 3.0}]
+    assert markdown([medians(rows)]).splitlines()[2] == "| 2,000 | 0.5 | 2.0 |"
+
+
 def test_a_cell_cannot_break_its_table():
     assert markdown([{"failure": "a | b\nc"}]).splitlines()[2] == r"| a \| b c |"
