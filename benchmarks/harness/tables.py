@@ -25,8 +25,7 @@ def table_of(benchmark: Benchmark) -> str:
     notes = _settings(stored)
     done = [result["case"] for result in stored]
     if missing := [case for case in benchmark.cases if case not in done]:
-        names = (" ".join(map(str, case.values())) for case in missing)
-        notes.append(f"Not measured yet: {', '.join(names)}.")
+        notes.append(f"Not measured yet: {_names(missing)}.")
     return f"{markdown(rows)}\n\n{' '.join(notes)}"
 
 
@@ -73,17 +72,26 @@ def _cell(value: object) -> str:
     return " ".join(str(value).replace("|", r"\|").split())
 
 
+def _names(cases: Iterable[Row]) -> str:
+    return ", ".join(" ".join(map(str, case.values())) for case in cases)
+
+
 def _settings(stored: Sequence[Record]) -> list[str]:
-    """A sentence for each machine and set of versions, and one for the peers."""
-    commits: dict[str, list[str]] = {}
+    """A sentence for each machine and set of versions, and one for the peers.
+
+    Times differ between machines, so all but the most used one name their cases.
+    """
+    groups: dict[str, list[Record]] = {}
     for result in stored:
         machine, versions = result["machine"], _cell(result["versions"])
         where = f"on {machine['cores']} cores ({machine['processor']}), with {versions}"
-        commits.setdefault(where, []).append(f"`{result['commit']}`")
-    sentences = [
-        f"Measured at commit {' or '.join(dict.fromkeys(own))}, {where}."
-        for where, own in commits.items()
-    ]
+        groups.setdefault(where, []).append(result)
+    sentences: list[str] = []
+    for where, own in sorted(groups.items(), key=lambda group: -len(group[1])):
+        commits = " or ".join(dict.fromkeys(f"`{result['commit']}`" for result in own))
+        cases = _names(result["case"] for result in own)
+        opening = f"The exception is {cases}, measured" if sentences else "Measured"
+        sentences.append(f"{opening} at commit {commits}, {where}.")
     peers = dict.fromkeys(
         f"{name} {version}" for result in stored for name, version in result["peers"].items()
     )

@@ -1,5 +1,6 @@
 """The runner, its stored results and their tables."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -87,6 +88,18 @@ def test_a_killed_runner_goes_on_and_its_table_comes_from_the_results(project, t
     assert "| 2 | 4 |\n| 3 | 9 |\n| 4 | 16 |\n| Median | 9 |\n" in page
     assert f"commit `{project.git('rev-parse', '--short', 'HEAD')}`" in page
     assert "The peers were ruler 1.5." in page
+
+
+def test_a_table_says_which_case_ran_on_another_machine(project, tmp_path):
+    project.run()
+    stored = tmp_path / "benchmarks/results/catalogue/squares.jsonl"
+    first, *others = read_records(stored)
+    first["machine"]["processor"] = "Abacus"
+    stored.write_text("".join(f"{json.dumps(result)}\n" for result in (first, *others)))
+    project.run()
+    usual, exception = (tmp_path / "README.md").read_text().split("The exception is 2, measured")
+    assert "Abacus" not in usual
+    assert "Abacus" in exception
 
 
 def test_only_a_committed_change_of_the_source_outdates_a_result(project, tmp_path):
