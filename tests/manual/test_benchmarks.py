@@ -91,11 +91,11 @@ def test_a_killed_runner_goes_on_and_its_table_comes_from_the_results(project, t
 
 
 def test_a_table_says_which_case_ran_on_another_machine(project, tmp_path):
-    project.run()
+    project.run("catalogue/squares/2")
     stored = tmp_path / "benchmarks/results/catalogue/squares.jsonl"
-    first, *others = read_records(stored)
-    first["machine"]["processor"] = "Abacus"
-    stored.write_text("".join(f"{json.dumps(result)}\n" for result in (first, *others)))
+    (result,) = read_records(stored)
+    result["machine"]["processor"] = "Abacus"
+    stored.write_text(json.dumps(result) + "\n")
     project.run()
     usual, exception = (tmp_path / "README.md").read_text().split("The exception is 2, measured")
     assert "Abacus" not in usual
