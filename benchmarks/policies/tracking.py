@@ -8,17 +8,20 @@ from benchmarks.harness.exams import G1, REFERENCES, examine
 
 FPS = 60
 SCORES = ("falls", "body_error", "path_error", "heading_error", "jitter")
+CLIPS = ("g1_hands_up", "g1_snap_kick", "g1_jazz_walk")
+WITH_OPTIONS = ("g1_snap_kick --task.timestep 0.005 --steps 50M",)
 
 
-@benchmark(clip=["g1_hands_up", "g1_snap_kick", "g1_jazz_walk"], seed=[0])
+@benchmark(clip=CLIPS + WITH_OPTIONS, seed=[0])
 def tracking(clip: str, seed: int) -> Row:
-    run = trained_on(clip, seed)
-    score = examine(run.policy, G1, [file_of(clip), "--fps", FPS], "track")
+    name, *flags = clip.split()
+    run = trained_on(name, seed, *flags)
+    score = examine(run.policy, G1, [file_of(name), "--fps", FPS], "track")
     return {"seconds": run.seconds} | {key: score.get(key) for key in SCORES}
 
 
-def trained_on(clip: str, seed: int) -> Trained:
-    return trained("G1Track", seed, "--clip", file_of(clip), "--fps", FPS)
+def trained_on(clip: str, seed: int, *flags: str) -> Trained:
+    return trained("G1Track", seed, "--clip", file_of(clip), "--fps", FPS, *flags)
 
 
 def file_of(clip: str) -> Path:
