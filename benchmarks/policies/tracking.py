@@ -8,11 +8,15 @@ from benchmarks.harness.exams import G1, REFERENCES, examine
 
 FPS = 60
 SCORES = ("falls", "body_error", "path_error", "heading_error", "jitter")
-CLIPS = ("g1_hands_up", "g1_snap_kick", "g1_jazz_walk")
-WITH_OPTIONS = ("g1_snap_kick --task.timestep 0.005 --steps 50M",)
+SEEDS = {
+    "g1_hands_up": [0],
+    "g1_jazz_walk": [0],
+    "g1_snap_kick": [0, 1, 2],
+    "g1_snap_kick --task.timestep 0.005 --steps 50M": [0, 1],
+}
 
 
-@benchmark(clip=CLIPS + WITH_OPTIONS, seed=[0])
+@benchmark(*({"clip": clip, "seed": seed} for clip, seeds in SEEDS.items() for seed in seeds))
 def tracking(clip: str, seed: int) -> Row:
     name, *flags = clip.split()
     run = trained_on(name, seed, *flags)
